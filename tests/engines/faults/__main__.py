@@ -20,8 +20,8 @@ from tests.engines.faults.sizes import SIZES, embedded
 from tests.engines.faults.soak import soak
 
 PLANS = {
-    "embedded": {"server": 35, "worker": 50, "flight": 40, "duckdb": 100, "full disk": 5, LOST_REPLIES: 3},
-    "scaled": {"server": 70, "worker": 65, "flight": 40, "duckdb": 100}
+    "embedded": {"server": 70, "worker": 90, "flight": 30, "duckdb": 40, "full disk": 5, LOST_REPLIES: 3},
+    "scaled": {"server": 100, "worker": 100, "flight": 30, "duckdb": 40}
     | {"database restart": 4, "storage outage": 4, LOST_REPLIES: 3},
 }
 _SOAK_SLOWNESS = 4
@@ -35,6 +35,7 @@ def run_kills(options, folder):
         with SIZES[size](folder / size, options.seed) as site, running_load(site) as load:
             dealt += withstand(load, counts, report=report)
         faults += [f"{size}: {fault}" for fault in site.faults]
+        faults += [f"{size}: the {fault} was not dealt, because {reason}" for fault, reason in site.skipped.items()]
     report(f"{sum(dealt[kind] for kind in KILLS)} kills, each of a process at work. In all: {dict(dealt)}")
     return faults
 

@@ -1,11 +1,13 @@
 """The same load with no faults: nothing fails, and no process grows."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from statistics import median
 
+import httpx
 import psutil
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.engines.faults import checks
 from tests.engines.faults.load import StuckError
@@ -66,12 +68,23 @@ def watch(load, seconds, count=_SAMPLES):
 def failures(load):
     """With no faults, no step has a setback, no answer is a 5xx, and no process logs an error."""
     site = load.site
-    statuses = site.front.statuses + site.back.statuses
+    statuses = (site.front.statuses + site.back.statuses) | _answered(site)
     return [
         *(f"{each.name} had {each.setbacks} setbacks" for each in load.activities if each.setbacks),
         *(f"{count} answers had the status {status}" for status, count in statuses.items() if status >= 500),
         *(f"logged {count} times: {event}" for event, count in checks.logged(site, "error", "critical").items()),
     ]
+
+
+def _answered(site):
+    """By the servers' own count, which includes what a worker asks of its server past the proxies."""
+    statuses = Counter()
+    for server in site.servers:
+        for family in text_string_to_metric_families(httpx.get(f"{server.url}/metrics", verify=False).text):
+            for sample in family.samples if family.name == "lakeward_http_requests" else ():
+                statuses[int(sample.labels["status"])] += int(sample.value)
+    assert statuses[200], "The servers have counted no requests"
+    return statuses
 
 
 def _sample(site, samples):
