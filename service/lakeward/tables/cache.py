@@ -7,7 +7,7 @@ a value has just been allowed to read that file, and a file that was replaced or
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from typing import Any, NamedTuple, TypeVar
 
 _IN_USE_SECONDS = 60
@@ -16,10 +16,18 @@ _ENTRY_BYTES = 1024
 _Value = TypeVar("_Value")
 
 
+class Origin(NamedTuple):
+    """The file that a value comes from, and the group of files in which `retain` looks for it."""
+
+    group: Hashable
+    path: str
+
+
 class _Kept(NamedTuple):
     value: Any
     size_bytes: int
     used_at: float
+    origin: Origin | None
 
 
 class Cache:
@@ -29,6 +37,7 @@ class Cache:
         self.limit_bytes, self._clock = limit_bytes, clock
         self.size_bytes = 0
         self._kept: OrderedDict[Hashable, _Kept] = OrderedDict()
+        self._groups: dict[Hashable, dict[Hashable, str]] = {}
         self._lock = threading.RLock()
 
     def get(self, key: Hashable) -> Any:
@@ -36,24 +45,36 @@ class Cache:
         with self._lock:
             if (kept := self._kept.pop(key, None)) is None:
                 return None
-            self._kept[key] = _Kept(kept.value, kept.size_bytes, self._clock())
+            self._kept[key] = _Kept(kept.value, kept.size_bytes, self._clock(), kept.origin)
             return kept.value
 
-    def put(self, key: Hashable, value: object, size_bytes: int) -> None:
+    def put(self, key: Hashable, value: object, size_bytes: int, origin: Origin | None = None) -> None:
         """Keeps it if there is room."""
         size_bytes += _ENTRY_BYTES
         with self._lock:
-            if earlier := self._kept.pop(key, None):
-                self.size_bytes -= earlier.size_bytes
+            if key in self._kept:
+                self._remove(key)
             if self.makes_room(size_bytes):
-                self._kept[key] = _Kept(value, size_bytes, self._clock())
+                self._kept[key] = _Kept(value, size_bytes, self._clock(), origin)
                 self.size_bytes += size_bytes
+                if origin:
+                    self._groups.setdefault(origin.group, {})[key] = origin.path
 
-    def made(self, key: Hashable, make: Callable[[], _Value], size_bytes: Callable[[_Value], int]) -> _Value:
+    def made(
+        self, key: Hashable, make: Callable[[], _Value], size_bytes: Callable[[_Value], int], origin: Origin
+    ) -> _Value:
         value: _Value | None = self.get(key)
         if value is None:
-            self.put(key, value := make(), size_bytes(value))
+            self.put(key, value := make(), size_bytes(value), origin)
         return value
+
+    def retain(self, group: Hashable, paths: Container[str]) -> None:
+        """Drops what came from the group's other files. A busy table would fill the cache with those it replaced."""
+        with self._lock:
+            until = self._clock() - _IN_USE_SECONDS
+            for key in [key for key, path in self._groups.get(group, {}).items() if path not in paths]:
+                if self._kept[key].used_at <= until:
+                    self._remove(key)
 
     def makes_room(self, size_bytes: int) -> bool:
         with self._lock:
@@ -72,8 +93,16 @@ class Cache:
         with self._lock:
             before, until = self.size_bytes, self._clock() - unused_seconds
             while self.size_bytes > down_to_bytes and next(iter(self._kept.values())).used_at <= until:
-                self.size_bytes -= self._kept.popitem(last=False)[1].size_bytes
+                self._remove(next(iter(self._kept)))
             return self.size_bytes < before
+
+    def _remove(self, key: Hashable) -> None:
+        kept = self._kept.pop(key)
+        self.size_bytes -= kept.size_bytes
+        if kept.origin:
+            del self._groups[kept.origin.group][key]
+            if not self._groups[kept.origin.group]:
+                del self._groups[kept.origin.group]
 
 
 CACHE = Cache()

@@ -221,7 +221,7 @@ class Draft:
         encoded = encode_position_deletes(file.data.file_path, positions)
         path = self._store_parquet(f"{uuid4()}-deletes", encoded)
         self.dead_positions[path] = positions
-        self.scan.keep_deletes(encoded.data, positions)
+        self.scan.keep_deletes(path, encoded.data, positions)
         self._added.append(describe(path, encoded, Content.POSITION_DELETES, file.data.spec_id, file.data.partition))
 
     def _store_parquet(self, name: str, encoded: Encoded) -> str:

@@ -60,7 +60,7 @@ class TableFiles:
 
     def __init__(self, session: CatalogSession, table: TableName, location: str, config: Mapping[str, str]) -> None:
         self._table = table
-        self._root = Location.parse(location)
+        self.location, self._root = location, Location.parse(location)
         self._store: _Store
         if self._root.scheme != "s3":
             raise TableError(

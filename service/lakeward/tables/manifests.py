@@ -17,7 +17,7 @@ from pyiceberg.partitioning import PartitionSpec
 from pyiceberg.schema import Schema
 from pyiceberg.typedef import Record
 
-from lakeward.tables.cache import CACHE
+from lakeward.tables.cache import CACHE, Origin
 from lakeward.tables.catalog import Json
 from lakeward.tables.errors import TableError
 from lakeward.tables.files import TableFiles
@@ -53,6 +53,12 @@ def read_manifests(files: TableFiles, manifest_list: str) -> list[Manifest]:
         raise TableError(f"Cannot read the manifests of {manifest_list}: {error}. Roll the table back.") from error
 
 
+def forget_all_but(files: TableFiles, manifests: Sequence[Manifest]) -> None:
+    """Frees what this process had decoded from files that have left the table."""
+    listed = (entry.data_file.file_path for manifest in manifests for entry in manifest.entries)
+    CACHE.retain(files.location, {*listed, *(manifest.file.manifest_path for manifest in manifests)})
+
+
 def _entries(files: TableFiles, file: avro.ManifestFile) -> Sequence[Entry]:
     def decode() -> Sequence[Entry]:
         entries = file.fetch_manifest_entry(_Reader(data))
@@ -67,7 +73,8 @@ def _entries(files: TableFiles, file: avro.ManifestFile) -> Sequence[Entry]:
 
     data = files.read(file.manifest_path)
     inherited = file.added_snapshot_id, file.sequence_number, file.partition_spec_id
-    return CACHE.made((files.path("metadata"), hashlib.sha256(data).digest(), inherited), decode, _decoded_bytes)
+    key = files.location, hashlib.sha256(data).digest(), inherited
+    return CACHE.made(key, decode, _decoded_bytes, Origin(files.location, file.manifest_path))
 
 
 def _decoded_bytes(entries: Sequence[Entry]) -> int:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from pyiceberg import types as ice
 from pyiceberg.transforms import IdentityTransform
 
-from lakeward.tables.cache import CACHE
+from lakeward.tables.cache import CACHE, Origin
 from lakeward.tables.columns import Fields, concat, empty, frame, label, labels, take
 from lakeward.tables.errors import TableError
 from lakeward.tables.manifests import Content, DataFile, Entry
@@ -172,12 +172,13 @@ class Scan:
         if not self._is_caching:
             return derive()
         key = self._version(number), *map(_meaning, fields), "derived"
-        return CACHE.made(key, derive, lambda values: int(values.estimated_size()))
+        return CACHE.made(key, derive, lambda values: int(values.estimated_size()), self._origin(number))
 
-    def keep_deletes(self, data: bytes, positions: pl.Series) -> None:
+    def keep_deletes(self, path: str, data: bytes, positions: pl.Series) -> None:
         """For a delete file that has just been encoded, and that the next run will need."""
         if self._is_caching:
-            CACHE.put(_deletes_key(data), positions, int(positions.estimated_size()))
+            origin = Origin(self._table.files.location, path)
+            CACHE.put(_deletes_key(data), positions, int(positions.estimated_size()), origin)
 
     def _listed_in(self, deletes: DataFile) -> pl.Series:
         self._require_parquet(deletes)
@@ -202,8 +203,12 @@ class Scan:
         for each in fields:
             if (values := _whole_if_it_fits(reader, each)) is not None:
                 kept[label(each)] = values
-                CACHE.put((self._version(number), _meaning(each)), values, values.get_total_buffer_size())
+                key = self._version(number), _meaning(each)
+                CACHE.put(key, values, values.get_total_buffer_size(), self._origin(number))
         return kept
+
+    def _origin(self, number: int) -> Origin:
+        return Origin(self._table.files.location, self.files[number].data.file_path)
 
     def _version(self, number: int) -> Hashable:
         """All that a file's values depend on. Storage is asked once in each scan."""

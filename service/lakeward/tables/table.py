@@ -11,7 +11,7 @@ from pyiceberg.table.name_mapping import MappedField, parse_mapping_from_json
 from lakeward.tables.catalog import CatalogSession, Loaded, Metadata, Snapshot, TableName
 from lakeward.tables.errors import TableError
 from lakeward.tables.files import TableFiles
-from lakeward.tables.manifests import Manifest, read_manifests
+from lakeward.tables.manifests import Manifest, forget_all_but, read_manifests
 
 NAME_MAPPING = "schema.name-mapping.default"
 
@@ -79,7 +79,10 @@ class Table:
 
     @cached_property
     def manifests(self) -> list[Manifest]:
-        return read_manifests(self.files, self.snapshot.manifest_list) if self.snapshot else []
+        manifests = read_manifests(self.files, self.snapshot.manifest_list) if self.snapshot else []
+        if self.metadata_location:  # Only the catalog's own state has one.
+            forget_all_but(self.files, manifests)
+        return manifests
 
     @cached_property
     def mapped_names(self) -> dict[int, list[str]]:

@@ -5,8 +5,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from lakeward.batch import Mode
+from lakeward.tables import cache as caching
 from lakeward.tables import lookup, parquet
-from lakeward.tables.cache import CACHE, Cache
+from lakeward.tables.cache import CACHE, Cache, Origin
 from lakeward.tables.files import MissingFileError
 from lakeward.tables.parquet import ParquetReader
 
@@ -41,6 +42,26 @@ def test_what_is_long_unused_expires():
     assert [cache.get(name) for name in "ab"] == [None, "b"]
     assert cache.clear()
     assert (cache.get("b"), cache.size_bytes) == (None, 0)
+
+
+def test_a_group_keeps_only_what_is_in_use_or_comes_from_its_files():
+    cache = Cache(MEGABYTE, clock := Clock())
+    for name, group in {"live": "t", "gone": "t", "in use": "t", "of another": "u"}.items():
+        cache.put(name, name, 1, Origin(group, name))
+    clock.now += 100
+    cache.get("in use")
+    cache.retain("t", {"live"})
+    assert [name for name in ("live", "gone", "in use", "of another") if not cache.get(name)] == ["gone"]
+
+
+def test_a_table_that_keeps_replacing_its_rows_does_not_fill_the_cache(target, monkeypatch):
+    monkeypatch.setattr(caching, "_IN_USE_SECONDS", 0)
+    target.write({"id": [1, 2], "v": [0, 0]}, mode=Mode.MERGE, key=["id"])
+    sizes = []
+    for number in range(1, 9):
+        target.write({"id": [1, 2], "v": [number] * 2})
+        sizes.append(len([key for key in CACHE._kept if key[1] == (2, "long")]))
+    assert sizes == [1] * 8
 
 
 def warmed(target):

@@ -1,14 +1,12 @@
 """What a Delta version is derived from: one snapshot's live files, of any Iceberg format, under the present schema."""
 
-import threading
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 import msgspec
-from cachetools import LRUCache
 
+from lakeward.tables.cache import CACHE, Origin
 from lakeward.tables.catalog import Json, Metadata
 from lakeward.tables.delta.actions import InexpressibleError
 from lakeward.tables.files import TableFiles
@@ -26,8 +24,6 @@ from lakeward_catalog.planning.manifests import (
     entries_of,
     manifests_of,
 )
-
-_REMEMBERED_ENTRIES = 5_000
 
 
 @dataclass(frozen=True)
@@ -87,10 +83,6 @@ class LiveFile:
     upper_bounds: dict[int, bytes]
 
 
-_manifests: LRUCache[tuple[object, ...], list[LiveFile]] = LRUCache(_REMEMBERED_ENTRIES, lambda files: len(files) + 1)
-_lock = threading.Lock()
-
-
 def live_files(files: TableFiles, source: Source) -> list[tuple[LiveFile, list[LiveFile]]]:
     """Each data file, with the position delete files or the deletion vector that may apply to it."""
     if source.manifest_list is None:
@@ -98,7 +90,9 @@ def live_files(files: TableFiles, source: Source) -> list[tuple[LiveFile, list[L
     if not source.manifest_list:
         raise InexpressibleError("The snapshot has no manifest list. Commit with a newer engine.")
     snapshot = Snapshot(snapshot_id=0, timestamp_ms=0, manifest_list=source.manifest_list)
-    live = [file for manifest in manifests_of(snapshot, files.read) for file in _listed(files, source, manifest)]
+    manifests, group = list(manifests_of(snapshot, files.read)), (source.location, "delta")
+    live = [file for manifest in manifests for file in _listed(files, source, manifest, group)]
+    CACHE.retain(group, {manifest.path for manifest in manifests})
     data = [file for file in live if file.content == Content.DATA]
     if len({file.relative_path for file in data}) < len(data):
         raise InexpressibleError("The table lists a data file twice. Compact it.")
@@ -125,16 +119,18 @@ def _refuse_equality_deletes(data: Sequence[LiveFile], deletes: Sequence[LiveFil
         raise InexpressibleError("The table has equality deletes, which Delta cannot express. Compact it.")
 
 
-def _listed(files: TableFiles, source: Source, manifest: Manifest) -> list[LiveFile]:
-    key = (source.table_uuid, source.location, manifest.path, manifest.length, manifest.sequence_number)
-    with _lock:
-        listed = _manifests.get(key)
-    if listed is None:
+def _listed(files: TableFiles, source: Source, manifest: Manifest, group: Hashable) -> list[LiveFile]:
+    def decode() -> list[LiveFile]:
         entries = (entry for entry in entries_of(manifest, files.read) if entry.status != Status.DELETED)
-        listed = [_live(files, entry, manifest.spec_id) for entry in entries]
-        with _lock, suppress(ValueError):
-            _manifests[key] = listed
-    return listed
+        return [_live(files, entry, manifest.spec_id) for entry in entries]
+
+    # The log is written for no caller, so a manifest need not be read again to prove access.
+    key = (source.table_uuid, source.location, manifest.path, manifest.length, manifest.sequence_number)
+    return CACHE.made(key, decode, _decoded_bytes, Origin(group, manifest.path))
+
+
+def _decoded_bytes(listed: Sequence[LiveFile]) -> int:
+    return sum(1_500 + 300 * len(file.null_counts) for file in listed)
 
 
 def _live(files: TableFiles, entry: Entry, spec_id: int) -> LiveFile:
