@@ -116,7 +116,6 @@ class Access:
         if entity.kind not in (Kind.TABLE, Kind.VIEW) or Privilege.BYPASS_POLICIES in self.granted(entity):
             return False
         if entity.id not in self._bound:
-            # Remembered as the grants are, or a new grant could meet another caller's answer from before the policy.
             self._bound[entity.id] = self._recall_at(
                 "has policies", entity, entity.owner_id, lambda _: has_policies(self.connection, entity.id)
             )

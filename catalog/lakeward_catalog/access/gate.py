@@ -69,9 +69,12 @@ class Gate:
 
     @contextmanager
     def checking(self, identity: Identity, action: str) -> Iterator[Access]:
-        """Audits only a refusal or failure: for a check that precedes a change, or repeats an audited one."""
+        """Audits only a refusal or failure: for a check that precedes a change, or repeats an audited one.
+
+        It reads one moment, or a grant that has since been revoked could meet a policy's later absence.
+        """
         with (
-            self.database.read() as connection,
+            self.database.one_moment() as connection,
             self._access(connection, identity, action, self._memory.now(connection)) as access,
         ):
             yield access
@@ -89,12 +92,7 @@ class Gate:
     def _access(
         self, connection: Connection, identity: Identity, action: str, known: Known
     ) -> AbstractContextManager[Access]:
-        if identity.only_reads is not None and action not in _READING_A_TABLE:
-            raise ForbiddenError("This token can only read the tables that it was made for.")
-        # An outside issuer's groups stop counting at a time of their own.
-        key = "caller", identity, identity.outside and now_ms() < identity.outside.expires_ms
-        caller = known.recall(key, lambda: resolve_caller(connection, identity), _bytes_of)
-        return self.auditing_failure(Access(connection, caller, action, known))
+        return self.auditing_failure(access_of(connection, identity, action, known))
 
     @contextmanager
     def auditing_failure(self, access: Access) -> Iterator[Access]:
@@ -103,6 +101,15 @@ class Gate:
         except Exception:
             self.audit.hold(access.entries(failed=True))
             raise
+
+
+def access_of(connection: Connection, identity: Identity, action: str, known: Known) -> Access:
+    """Within a transaction that is already open. Nothing audits it."""
+    if identity.only_reads is not None and action not in _READING_A_TABLE:
+        raise ForbiddenError("This token can only read the tables that it was made for.")
+    # An outside issuer's groups stop counting at a time of their own.
+    key = "caller", identity, identity.outside and now_ms() < identity.outside.expires_ms
+    return Access(connection, known.recall(key, lambda: resolve_caller(connection, identity), _bytes_of), action, known)
 
 
 def _apply_all(connection: Connection, changes: Sequence[_Shared]) -> None:

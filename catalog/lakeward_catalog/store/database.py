@@ -4,15 +4,19 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from sqlalchemy import Connection, create_engine, event, exc, make_url
+from sqlalchemy import Connection, create_engine, event, exc, make_url, text
 
 from lakeward_catalog.errors import BadRequestError, CommitStateUnknownError, UnavailableError
+from lakeward_catalog.store.prepared import Prepared
 
 _BUSY_SECONDS = 30
 _POSTGRES_WRITERS = 16
 _STRUCTURE_LOCK = 0x4C414B45
+_BEGIN = Prepared(text("BEGIN"))
+_BEGIN_REPEATABLE = Prepared(text("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"))
+_COMMIT = Prepared(text("COMMIT"))
 
 
 class Database:
@@ -54,6 +58,19 @@ class Database:
             if _is_full(error):
                 raise UnavailableError("The database's disk is full. Nothing was changed. Make room on it.") from error
             raise UnavailableError("The database is not available. Nothing was changed; try again.") from error
+
+    @contextmanager
+    def one_moment(self) -> Iterator[Connection]:
+        """Every statement sees the state that the first one saw, and no writer waits. Only for reads."""
+        with self.read() as connection:
+            (_BEGIN if self.is_sqlite else _BEGIN_REPEATABLE).change(connection, {})
+            try:
+                yield connection
+            finally:
+                # Not a rollback, after which psycopg prepares every statement again. A failure here loses nothing.
+                if not connection.invalidated:
+                    with suppress(exc.DBAPIError):
+                        _COMMIT.change(connection, {})
 
     @contextmanager
     def write(self, *, exclusive: bool = True) -> Iterator[Connection]:

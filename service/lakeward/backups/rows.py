@@ -1,7 +1,6 @@
 """The database's rows, in a form that either database takes. Tables come from the migrations, of any revision."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -11,7 +10,6 @@ from sqlalchemy import Column, Connection, MetaData, Table, bindparam, create_en
 from lakeward.backups.archive import Reader, State, Writer
 from lakeward.store.schema import SERVICE_HISTORY
 from lakeward_catalog.errors import BadRequestError
-from lakeward_catalog.store.database import Database
 from lakeward_catalog.store.migrate import CATALOG_HISTORY, stored_revision, upgrade
 from lakeward_catalog.store.schema import master_key_check
 
@@ -20,18 +18,6 @@ _FOLDER = "database/"
 _ROWS_AT_ONCE = 500
 # Each database keeps the search index in its own way, and a server that finds it empty builds it again.
 _DERIVED = ("search_documents", "search_words", "search_index")
-
-
-@contextmanager
-def one_moment(database: Database) -> Iterator[Connection]:
-    """Every statement sees the same state, and no writer waits."""
-    with database.read() as connection:
-        connection.exec_driver_sql("BEGIN" if database.is_sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-        try:
-            yield connection
-        finally:
-            if not connection.invalidated:
-                connection.connection.rollback()
 
 
 def revisions_of(connection: Connection) -> dict[str, str]:

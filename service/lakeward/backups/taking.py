@@ -101,7 +101,7 @@ class _Taking:
             earlier = occupants(connection)
         for each in filter(self._is_copied, earlier):
             copier.copy_delta_log(each)
-        with rows.one_moment(self._database) as connection:
+        with self._database.one_moment() as connection:
             found, taken_ms = occupants(connection), now_ms()
             state = rows.dump(connection, writer)
         faults = [(each, copier.copy_rest(each, taken_ms)) for each in filter(self._is_copied, found)]

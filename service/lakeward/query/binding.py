@@ -163,7 +163,7 @@ class Binder:
         # A policy must see the whole of its mapping table, whatever binds the caller there.
         definer = replace(standing, reader=call.function.scope.identity)
         name, routine = self._macros.get((call.function.entity.id, definer.reader)) or self._routine(
-            self._resolver.routine(call.function, definer), standing
+            self._resolved(call, definer), standing
         )
         return call_sql(name, routine, [f"{_ROW}.{column_of(ids[column])}" for column in call.columns])
 
@@ -172,7 +172,10 @@ class Binder:
         if call.attached_by == call.function.scope.identity.principal_id:
             return False
         attacher = replace(standing, reader=Identity(call.attached_by))
-        return self._resolver.routine(call.function, attacher).body.has_rules
+        return self._resolved(call, attacher).body.has_rules
+
+    def _resolved(self, call: Call, standing: Standing) -> Routine:
+        return self._session.decisions.settled(lambda: self._resolver.routine(call.function, standing))
 
     def _callable(self, routine: Routine, standing: Standing) -> str:
         name, defined = self._routine(routine, standing)

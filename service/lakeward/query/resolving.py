@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import partial
 from typing import TYPE_CHECKING
 
 from lakeward.query import dialects, external, gate, syntax
@@ -35,7 +36,6 @@ from lakeward_catalog.store import entities
 if TYPE_CHECKING:
     from lakeward.query.session import Session
 
-ACTION = "query"
 MAX_DEPTH = 16
 MAX_NAMES = 1_000
 _SPARK_NAMES = "spark.query-column-names"
@@ -127,21 +127,29 @@ class Resolver:
 
     def _stored(self, place: Place, standing: Standing, at: At | None) -> Table | View | None:
         for kind in (Kind.TABLE, Kind.VIEW):
-            with self._session.reading(standing.scope.identity) as access:
-                if not (entity := self._lookup(access, place, kind)):
-                    continue
-                permit = access.require_query(entity)
-                is_local = not external.is_external(entity.catalog)
-                defined = views.definition(self._backend, access, permit) if is_local and kind == Kind.VIEW else None
+            permit, defined = self._session.decisions.ask(standing.scope.identity, partial(self._allowed, place, kind))
+            if permit is None:
+                continue
             if defined:
-                return self._view(permit, defined[0], defined[1].caller.identity, standing)
-            if is_local:
+                return self._view(permit, *defined, standing)
+            if not external.is_external(permit.entity.catalog):
                 return self._ruled(open_table(self._session, permit, at), standing)
             with suppress(NotFoundError):
                 if kind == Kind.TABLE:
                     return self._ruled(table_at(permit, *external.load_table(self._backend, permit), at), standing)
                 return self._view(permit, external.load_view(self._backend, permit), standing.scope.identity, standing)
         return None
+
+    def _allowed(
+        self, place: Place, kind: str, access: Access
+    ) -> tuple[Permit | None, tuple[ViewMetadata, Identity] | None]:
+        """For a view of ours, also its definition and whom that runs as."""
+        entity = self._lookup(access, place, kind)
+        permit = access.require_query(entity) if entity else None
+        if permit and kind == Kind.VIEW and not external.is_external(permit.entity.catalog):
+            metadata, definer = views.definition(self._backend, access, permit)
+            return permit, (metadata, definer.caller.identity)
+        return permit, None
 
     def _lookup(self, access: Access, place: Place, kind: str) -> Entity | None:
         catalog_name, levels, name = place
@@ -192,10 +200,13 @@ class Resolver:
         self._session.job.touch(entity := permit.entity)
         if permit.caller.identity == at.reader and Privilege.TABLE_READ_DATA in permit.privileges:
             return Rules()  # A bound caller's permit lacks it.
-        with self._session.checking(at.reader) as reader:
-            if not reader.is_bound(entity):
-                return Rules()
-            found = [rules_of(reader, entity, metadata, schema) for rules_of in self._session.extensions.rules]
+        binding = partial(self._binding, entity, metadata, schema)
+        return self._session.decisions.ask(at.reader, binding, is_audited=False)
+
+    def _binding(self, entity: Entity, metadata: TableMetadata | ViewMetadata, schema: Schema, reader: Access) -> Rules:
+        if not reader.is_bound(entity):
+            return Rules()
+        found = [rules_of(reader, entity, metadata, schema) for rules_of in self._session.extensions.rules]
         if not found:
             raise ForbiddenError(f"Cannot read {entity}: this server cannot apply its policies.")
         masks = {column: call for rules in found for column, call in rules.masks.items()}
@@ -204,19 +215,20 @@ class Resolver:
     def _function(self, checked: gate.Checked, node: Node, standing: Standing) -> Routine | None:
         """None for a built-in function that is called on a column, as in `name.lower()`."""
         path = syntax.path_of(node) or ("",)
-        for find in self._session.extensions.functions:
-            with self._session.reading(standing.scope.identity) as access:
-                function = find(access, standing.scope, path)
-            if function and standing.within and fold(path[-1]) in gate.BUILT_IN:
+        called = partial(self._called, standing.scope, path)
+        if function := self._session.decisions.ask(standing.scope.identity, called):
+            if standing.within and fold(path[-1]) in gate.BUILT_IN:
                 # Anyone who may make a namespace could otherwise take over `email.left(1)` in someone else's mask.
                 raise SqlError(f"{join_name(path)} may be {function.entity} or a built-in one. Rename that function.")
-            if function:
-                return self.routine(function, standing)
+            return self.routine(function, standing)
         if fold(path[-1]) in gate.BUILT_IN:
             return None
         near = get_close_matches(fold(path[-1])[:100], gate.BUILT_IN, 1, 0.75) if len(path) == 1 else []
         cause = f"the function {join_name(path)[:300]} does not exist, or is not allowed."
         raise sql_error(checked.sql, syntax.offset_of(node), cause + (f" Did you mean {near[0]}?" if near else ""))
+
+    def _called(self, scope: Scope, path: tuple[str, ...], access: Access) -> Function | None:
+        return next(filter(None, (find(access, scope, path) for find in self._session.extensions.functions)), None)
 
     def _at(self, checked: gate.Checked, reference: Reference, standing: Standing) -> At | None:
         if not (clause := reference.node.get("at_clause")):

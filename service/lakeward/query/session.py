@@ -13,12 +13,13 @@ from typing import Any
 import pyarrow as pa
 
 from lakeward.query import gate, syntax
+from lakeward.query.decisions import ACTION, Answer, Decisions
 from lakeward.query.errors import SqlError
 from lakeward.query.job import Job
 from lakeward.query.plan import Mode
 from lakeward.query.pool import Budget, Pool
 from lakeward.query.relations import Function, Provided, Query, Reference, Rewrite, Routine, Rules, Scope
-from lakeward.query.resolving import ACTION, Resolver, Standing
+from lakeward.query.resolving import Resolver, Standing
 from lakeward.query.running import Batches, Run
 from lakeward.query.storage import Storage
 from lakeward.service import Service
@@ -76,17 +77,20 @@ class Session:
         with self.checking(self.scope.identity) as access:
             return access.caller
 
+    @cached_property
+    def decisions(self) -> Decisions:
+        """About the query that was resolved last."""
+        return Decisions(self.service.backend.gate)
+
     def checking(self, identity: Identity) -> AbstractContextManager[Access]:
         return self.service.backend.gate.checking(identity, ACTION)
-
-    def reading(self, identity: Identity) -> AbstractContextManager[Access]:
-        return self.service.backend.gate.reading(identity, ACTION)
 
     def check(self) -> None:
         self.budget.check()
 
     def resolve(self, sql: str, scope: Scope | None = None) -> Query:
-        return Resolver(self).query(gate.check(sql), Standing(scope or self.scope, self.scope.identity))
+        checked, standing = gate.check(sql), Standing(scope or self.scope, self.scope.identity)
+        return self._afresh(lambda: Resolver(self).query(checked, standing))
 
     def describe(self, sql: str, scope: Scope | None = None) -> pa.Schema:
         """The columns of a SELECT. It reads no rows."""
@@ -95,10 +99,9 @@ class Session:
         return self._described(self.resolve(sql, scope), scope or self.scope)
 
     def check_function(self, function: Function) -> None:
-        body = Resolver(self).query(
-            gate.expression(function.body, "a function's body"),
-            Standing(self.scope, self.scope.identity).inside(function.entity, function.scope, function.scope.identity),
-        )
+        checked, outer = gate.expression(function.body, "a function's body"), Standing(self.scope, self.scope.identity)
+        standing = outer.inside(function.entity, function.scope, function.scope.identity)
+        body = self._afresh(lambda: Resolver(self).query(checked, standing))
         # Columns, since a call with constant nulls may be folded away before it is checked.
         columns = [f"NULL::{gate.type_sql(type_)} AS p{n}" for n, (_, type_) in enumerate(function.parameters)]
         arguments = ", ".join(f"p{n}" for n in range(len(columns)))
@@ -107,7 +110,8 @@ class Session:
 
     def bound_beneath(self, function: Function) -> bool:
         """Whether a policy binds the caller on anything that the function reads."""
-        return Resolver(self).routine(function, Standing(self.scope, self.scope.identity)).body.has_rules
+        standing = Standing(self.scope, self.scope.identity)
+        return self._afresh(lambda: Resolver(self).routine(function, standing)).body.has_rules
 
     @contextmanager
     def select(self, sql: str) -> Iterator[pa.RecordBatchReader]:
@@ -130,6 +134,11 @@ class Session:
         [batch] = Run(self, query, scope).batches("run")
         return batch[0][0].as_py()
 
+    def _afresh(self, resolve: Callable[[], Answer]) -> Answer:
+        """The statement may itself have changed what its earlier queries read."""
+        self.decisions.forget()
+        return self.decisions.settled(resolve)
+
     def _described(self, query: Query, scope: Scope) -> pa.Schema:
         [batch] = Run(self, query, scope).batches("describe")
         return batch.schema
@@ -139,6 +148,7 @@ class Session:
         given = {tuple(map(syntax.fold, [name])): relation for name, relation in rewrite.relations.items()}
         own = [(each, given.get(tuple(map(syntax.fold, each.path)))) for each in checked.references]
         others = [reference for reference, relation in own if relation is None]
-        rest = Resolver(self).query(gate.Checked(checked.sql, checked.tree, others, checked.calls), standing)
+        unresolved = gate.Checked(checked.sql, checked.tree, others, checked.calls)
+        rest = self.decisions.settled(lambda: Resolver(self).query(unresolved, standing))
         relations = [(reference, relation) for reference, relation in own if relation is not None]
         return Query(checked.sql, checked.tree, [*relations, *rest.relations], rest.functions)

@@ -67,7 +67,7 @@ class Visit:
     def tables(self, share: str) -> list[Row[Any]]:
         """Those that are served."""
         served = []
-        with self.backend.database.read() as connection:
+        with self.backend.database.one_moment() as connection:
             for row in shares.rows_of(connection, self.share(share).id):
                 with suppress(ForbiddenError):
                     rights.serving(connection, row)
@@ -76,7 +76,8 @@ class Visit:
 
     def table(self, share: str, schema: str, table: str) -> Served:
         name, share_id = f"{schema}.{table}", self.share(share).id
-        with self.backend.database.read() as connection:
+        with self.backend.database.one_moment() as connection:
+            self._admit(recipients.holder_by_id(connection, self.holder.token_id))  # At the moment of the rest.
             try:
                 return self._served(connection, share_id=share_id, name_key=name_key(name))
             except ForbiddenError as error:
@@ -86,7 +87,7 @@ class Visit:
         """Asks again all that was asked when the ticket was made."""
         location = Location.parse(ticket.location)
         try:
-            with self.backend.database.read() as connection:
+            with self.backend.database.one_moment() as connection:
                 self._admit(recipients.holder_by_id(connection, ticket.token_id))
                 served = self._served(connection, share_id=self.holder.share.id, id=ticket.shared_id)
             if ticket.is_old and not served.has_history:

@@ -4,15 +4,16 @@ from uuid import uuid4
 
 import pytest
 
+from lakeward_catalog.access import authorize
 from lakeward_catalog.access.callers import ROOT_PRINCIPAL_ID
 from lakeward_catalog.access.data_policies import governing
 from lakeward_catalog.access.objects import find_object
-from lakeward_catalog.entity import ROOT, Kind
-from lakeward_catalog.errors import ForbiddenError
+from lakeward_catalog.entity import Kind
+from lakeward_catalog.errors import ForbiddenError, NotFoundError
 from lakeward_catalog.metadata.data_policy import ColumnRef, DataPolicy
 from lakeward_catalog.operations import data_policies, views
 from lakeward_catalog.permit import Identity
-from lakeward_catalog.store.data_policies import policies_on
+from lakeward_catalog.store.data_policies import has_policies, policies_on, remove_policy
 from tests.catalog.s3 import at, s3_client, status_of
 from tests.catalog.server import MANAGEMENT, VENDED, namespace_path, ok, refusal, table_path
 from tests.catalog.shapes import append, change, function, renaming, set_properties, view, view_version
@@ -27,6 +28,10 @@ def attach(catalog, name, function_name=None):
         column = ColumnRef("id", (1,))
         policy = DataPolicy(str(uuid4()), function_id, "hide", "", (column,), column)
         data_policies.attach(access.connection, governing(access, find_object(access, name, ())), policy)
+
+
+def identity_of(catalog, user):
+    return catalog.backend.tokens.verify(user.token).identity
 
 
 def masked_columns(catalog, name):
@@ -193,11 +198,47 @@ def test_nobody_changes_the_function_of_a_policy_that_binds_them(catalog, root, 
 
 
 def test_a_check_that_sees_a_new_grant_also_sees_the_policy_that_came_before_it(catalog, root, ns, table, user):
-    late = root.new_user(("NAMESPACE_READ_PROPERTIES", ns))
-    with late, catalog.backend.gate.checking(AS_ROOT, "look") as access:
-        identity = Identity(access.existing(ROOT, Kind.PRINCIPAL, late.name).id)
+    with root.new_user(("NAMESPACE_READ_PROPERTIES", ns)) as late:
+        identity = identity_of(catalog, late)
     ok(user.load_table(ns, "t"))
     with catalog.backend.gate.checking(identity, "look") as access:
         attach(catalog, f"{ns}.t")
         ok(root.grant("SELECT", ns, late.role))
+        with pytest.raises(NotFoundError):
+            find_object(access, f"{ns}.t", ())
+    with catalog.backend.gate.checking(identity, "look") as access:
         assert access.is_bound(find_object(access, f"{ns}.t", ()))
+
+
+@pytest.mark.parametrize("route", ["load", "credentials", "sign", "plan"])
+def test_a_revoke_and_then_the_end_of_a_policy_inside_one_check_let_nobody_in(
+    catalog, root, ns, table, monkeypatch, route
+):
+    def revoke_first(connection, table_id):
+        monkeypatch.undo()
+        ok(root.revoke("SELECT", ns, user.role))
+        with catalog.backend.database.write() as other:
+            remove_policy(other, *policies_on(other, table_id))
+        return has_policies(connection, table_id)
+
+    path, file = table_path(ns, "t"), table["metadata-location"].removeprefix("s3://")
+    signed = {"region": "x", "method": "GET", "uri": f"{catalog.url}/{file}", "headers": {}}
+    attach(catalog, f"{ns}.t")
+    with root.new_user(("SELECT", ns)) as user:
+        ask = {
+            "load": lambda: user.get(path, headers=VENDED),
+            "credentials": lambda: user.get(f"{path}/credentials"),
+            "sign": lambda: user.post(f"{path}/sign", json=signed),
+            "plan": lambda: user.post(f"{path}/plan", json={}),
+        }[route]
+        monkeypatch.setattr(authorize, "has_policies", revoke_first)
+        assert points_to_sql(ask())
+        assert refusal(ask())[0] == 404
+
+
+def test_a_role_that_is_lost_and_then_given_a_grant_inside_one_check_brings_nothing(catalog, root, ns, table):
+    with root.new_user() as user, catalog.backend.gate.checking(identity_of(catalog, user), "look") as access:
+        ok(root.delete(f"{MANAGEMENT}/principals/{user.name}/principal-roles/{user.role}"))
+        ok(root.grant("SELECT", ns, user.role))
+        with pytest.raises(NotFoundError):
+            find_object(access, f"{ns}.t", ())
