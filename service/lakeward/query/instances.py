@@ -21,7 +21,7 @@ from lakeward.query.scans import scan_sql
 from lakeward.query.served_files import PROTOCOL, ServedFiles
 from lakeward.query.storage import STORE_IS_AWAY
 from lakeward.query.syntax import literal
-from lakeward.query.wire import Frame, Line
+from lakeward.wire import Frame, Line
 from lakeward_catalog.errors import LakewardError
 
 BATCH_ROWS = 65_536

@@ -1,6 +1,6 @@
 """The process that turns SQL into DuckDB's syntax tree, and back. A short text can have a tree of any size."""
 
-from lakeward.query.wire import Frame, Line
+from lakeward.wire import Frame, Line
 
 _ASKS = {
     ord("P"): "SELECT json_serialize_sql($1, skip_null := true, skip_empty := true)",

@@ -3,9 +3,6 @@
 import fcntl
 import os
 import shutil
-import socket
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Generator, Iterator
@@ -15,8 +12,9 @@ from uuid import uuid4
 
 import psutil
 
+from lakeward import wire
 from lakeward.query.errors import QueryLimitError
-from lakeward.query.wire import Frame, receive, send
+from lakeward.wire import Frame, receive, send
 from lakeward_catalog.errors import LakewardError, UnavailableError
 
 _WATCH_SECONDS = 0.02
@@ -56,17 +54,7 @@ class Budget:
 class _Process:
     def __init__(self, module: str, scratch: Path | None) -> None:
         self.folder = scratch / uuid4().hex if scratch else None
-        self.channel, theirs = socket.socketpair()
-        # It needs none of the server's secrets, so it gets none.
-        plain = {name: value for name, value in os.environ.items() if not name.startswith(("LAKEWARD_", "AWS_"))}
-        with theirs:
-            self.popen = subprocess.Popen(
-                [sys.executable, "-P", "-m", module, str(theirs.fileno()), str(self.folder or "")],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                env=plain | {"OPENBLAS_NUM_THREADS": "1"},
-            )
+        self.popen, self.channel = wire.start(module, self.folder)
         self._watched = psutil.Process(self.popen.pid)
 
     @property
@@ -76,8 +64,7 @@ class _Process:
         return 0
 
     def end(self) -> None:
-        with self.popen, self.channel:
-            self.popen.kill()
+        wire.end(self.popen, self.channel)
         if self.folder:
             shutil.rmtree(self.folder, ignore_errors=True)
 
@@ -93,7 +80,7 @@ class Pool:
         self._closed = False
         threading.Thread(target=self._watch, name=module, daemon=True).start()
 
-    def ask(self, request: bytes, budget: Budget) -> Generator[tuple[Frame, bytearray], None, None]:
+    def ask(self, request: bytes, budget: Budget) -> Generator[tuple[Frame, bytes], None, None]:
         """The frames of the reply, to its last. A reader that stops before then costs the process."""
         with _held(self._places, budget), ExitStack() as turn:
             turn.enter_context(_held(self._turns, budget))

@@ -1,7 +1,7 @@
 """The process in which DuckDB runs plans, one at a time."""
 
 from lakeward.priority import QUERY_NICENESS, give_way
-from lakeward.query.wire import Line
+from lakeward.wire import Line
 
 
 def main() -> None:

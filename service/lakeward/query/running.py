@@ -21,7 +21,7 @@ from lakeward.query.errors import QueryLimitError, SqlError, sql_error
 from lakeward.query.plan import DISK_PER_MEMORY, Failure, Mode, Plan, Spool
 from lakeward.query.relations import Provided, Query, Scope
 from lakeward.query.storage import UnreadableError
-from lakeward.query.wire import Frame
+from lakeward.wire import Frame
 from lakeward_catalog.errors import ForbiddenError, LakewardError, UnavailableError
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from cachetools import LRUCache, cached
 from lakeward.query.errors import SqlError, sql_error
 from lakeward.query.pool import Budget, Pool
 from lakeward.query.relations import Node
-from lakeward.query.wire import Frame
+from lakeward.wire import Frame
 
 MAX_SQL_CHARACTERS = 1_000_000
 ONLY_QUERIES = (
@@ -89,7 +89,7 @@ def _ask(request: bytes) -> bytes:
     [(kind, reply)] = parsers().ask(request, Budget(30, 1024, advice="It is too complex to parse: split it up."))
     if kind == Frame.FAILED:
         raise SqlError(f"SQL error: {reply.decode()}")
-    return bytes(reply)
+    return reply
 
 
 def walk(tree: Any) -> Iterator[Node]:

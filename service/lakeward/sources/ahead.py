@@ -14,17 +14,20 @@ _PARSERS = 2
 _STOP_CHECK_SECONDS = 0.1
 
 
-def one_ahead(items: Iterator[T]) -> Iterator[T]:
-    """Yields the same items and errors, while a thread makes the next one. No item may be None."""
+def one_ahead(items: Iterator[T], is_work: Callable[[T], bool] = lambda item: True) -> Iterator[T]:
+    """Yields the same items and errors, while a thread makes the next one. No item may be None.
+
+    After an item that is no work for the caller, there is nothing to overlap, and the next is made without the thread.
+    """
     pool = ThreadPoolExecutor(1, thread_name_prefix="source-fetch")
 
     def advance() -> T | None:
         return next(items, None)
 
     try:
-        coming = pool.submit(advance)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(advance)
+        coming: Callable[[], T | None] = pool.submit(advance).result
+        while (item := coming()) is not None:
+            coming = pool.submit(advance).result if is_work(item) else advance
             yield item
     finally:
         # The thread may be waiting out a rate limit, which closing its session ends.

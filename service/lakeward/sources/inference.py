@@ -8,6 +8,7 @@ memory, and the rest in a temporary file.
 import tempfile
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import closing
 from typing import IO, TypeVar
 
 import polars as pl
@@ -15,6 +16,8 @@ import pyarrow as pa
 
 from lakeward.batch import Misfits, Rows
 from lakeward.sources.ahead import one_ahead, parsed_ahead
+from lakeward.sources.cutter import Cutter
+from lakeward.sources.cutting import cut
 from lakeward.sources.files.values import MAX_COLUMNS
 from lakeward.sources.json_text import Json, every_span, gathered, items, text_of
 from lakeward.sources.json_types import Guess, UndecidedError, as_type, lost, type_named, whole
@@ -49,16 +52,17 @@ class Inference:
     def chunks(self, pages: Iterable[Json], *, reads_ahead: bool = False) -> Iterator[pa.Table]:
         """The records as tables of spans. Small pages are put together, since each table has a fixed cost.
 
-        With `reads_ahead`, another thread takes the next table's pages meanwhile.
+        With `reads_ahead`, another thread takes the next table's pages meanwhile, and a long read is cut in a process.
         """
         groups = gathered(pages, _CHUNK_BYTES)
-        for chunk in one_ahead(groups) if reads_ahead else groups:
-            spans = every_span(chunk, self._names, MAX_COLUMNS)
-            self._names = spans.column_names
-            if len(spans):
-                yield spans
-            elif any(map(items, chunk)):
-                raise SourceError("The records are objects with no fields. Check where the source's rows are.")
+        with closing(Cutter()) as cutter:
+            for chunk in one_ahead(groups) if reads_ahead else groups:
+                spans = every_span(chunk, self._names, MAX_COLUMNS, cutter.cut if reads_ahead else cut)
+                self._names = spans.column_names
+                if len(spans):
+                    yield spans
+                elif any(map(items, chunk)):
+                    raise SourceError("The records are objects with no fields. Check where the source's rows are.")
 
     def tagged(self, chunks: Iterable[tuple[Tag, pa.Table]]) -> Iterator[tuple[Tag, Rows | Misfits]]:
         """Types tables of spans, in order, each with the columns that it has. A tag is handed back with its parts."""

@@ -1,40 +1,30 @@
 """JSON records as Arrow columns of text, so that no number passes through a float.
 
-A span is one value's JSON as it was written. msgspec cuts spans out, and no Python code runs for each row.
+A span is one value's JSON as it was written.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import lru_cache, reduce
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import accumulate, chain
-from operator import iadd, methodcaller
-from typing import Any
 
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lakeward.sources.cutting import Cut, cut, end_for, ended
 from lakeward.sources.source import SourceError
 
 Json = msgspec.Raw | bytes
-_Columns = list[list[msgspec.Raw]]
+Cutting = Callable[[Sequence[bytes], Sequence[str], int | None], Cut]
 NO_TEXT = pa.scalar(None, pa.string())
 
-_MISSING = msgspec.Raw()
 _MISSING_SPAN, _NULL_SPAN = pa.scalar(""), pa.scalar("null")
 _PIECE_BYTES = 128 << 10
 """Records are decoded about this many at a time, so that their Python objects never leave the processor's cache."""
-_UNFIT_FOR_A_STRUCT = re.compile(r'["\\\x00-\x1f]')
 _NOT_BLANK = re.compile(rb"\S")
-_OBJECTS = msgspec.json.Decoder(list[dict[str, msgspec.Raw]])
 _ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
 _LISTS = msgspec.json.Decoder(list[list[msgspec.Raw]])
-_ENCODER = msgspec.json.Encoder()
-
-
-class TooManyFieldsError(SourceError):
-    """The objects' keys are probably data."""
 
 
 def json_text(records: Json, fields: Sequence[str]) -> pa.Table:
@@ -52,9 +42,9 @@ def json_spans(records: Json, fields: Sequence[str]) -> pa.Table:
     return _table(_cut([records], fields)[0], fields)
 
 
-def every_span(pages: Iterable[Json], likely: Sequence[str], most: int) -> pa.Table:
+def every_span(pages: Iterable[Json], likely: Sequence[str], most: int, cutting: Cutting = cut) -> pa.Table:
     """The spans of the `likely` fields and of every other that occurs, with null for a JSON null or a missing field."""
-    spans, fields = _cut(map(_joined, gathered(pages, _PIECE_BYTES)), likely, most)
+    spans, fields = _cut(map(_joined, gathered(pages, _PIECE_BYTES)), likely, most, cutting)
     return _table(without_nulls(spans), fields)
 
 
@@ -89,9 +79,9 @@ def list_items(spans: pa.Array) -> tuple[pa.Array, pa.Array]:
     """The offsets and the items' spans, of spans that are lists or null."""
     with _as_records():
         array = spans_as_array(spans, "[]")
-        lists, end = _LISTS.decode(array), _end_for([array])
+        lists, end = _LISTS.decode(array), end_for([array])
         offsets = pa.array(accumulate(map(len, lists), initial=0), pa.int32())
-        return offsets, without_nulls(_split(_ended(list(chain.from_iterable(lists)), end), end))
+        return offsets, without_nulls(_split(ended(list(chain.from_iterable(lists)), end), end))
 
 
 def without_nulls(spans: pa.Array) -> pa.Array:
@@ -134,63 +124,16 @@ def _joined(arrays: Sequence[Json]) -> Json:
     return array_of(each for each in inner if _NOT_BLANK.search(each))  # type: ignore[misc]
 
 
-def _cut(arrays: Iterable[Json], fields: Sequence[str], most: int | None = None) -> tuple[pa.Array, list[str]]:
-    """The spans of one field after those of another, so that each later step is one call for them all.
-
-    With `most`, any other field that occurs is added to those that are returned.
-    """
-    pieces, names, rows = list(map(bytes, arrays)), list(fields), 0
-    end, columns = _end_for(pieces), list[list[bytes]]()
+def _cut(
+    arrays: Iterable[Json], fields: Sequence[str], most: int | None = None, cutting: Cutting = cut
+) -> tuple[pa.Array, list[str]]:
+    pieces = list(map(bytes, arrays))
     with _as_records():
-        for piece in pieces:
-            found = _cut_as_structs(piece, names, is_closed=most is not None)
-            if found is None:
-                names, found = _cut_from_dicts(piece, names, most)
-            columns += ([end * rows] for _ in names[len(columns) :])
-            for column, values in zip(columns, found, strict=True):
-                column.append(_ended(values, end))
-            rows += len(found[0]) if found else len(items(piece))
-        return _split(b"".join(chain.from_iterable(columns)), end), names
+        spans, end, names = cutting(pieces, fields, most)
+        return _split(spans, end), names
 
 
-def _cut_as_structs(records: bytes, fields: Sequence[str], *, is_closed: bool) -> _Columns | None:
-    """Several times as fast as dictionaries. None when the records or the names do not allow it."""
-    if decoder := _decoder(tuple(fields), is_closed):
-        with suppress(msgspec.ValidationError):
-            values = reduce(iadd, map(msgspec.structs.astuple, decoder.decode(records)), list[msgspec.Raw]())
-            return [values[n :: len(fields)] for n in range(len(fields))]
-    return None
-
-
-def _cut_from_dicts(records: bytes, fields: list[str], most: int | None) -> tuple[list[str], _Columns]:
-    rows = _OBJECTS.decode(records)
-    if most is not None:
-        fields = list(dict.fromkeys(chain(fields, chain.from_iterable(rows))))
-        if len(fields) > most:
-            raise TooManyFieldsError(f"The records have more than {most:,} different fields, which is the limit.")
-    return fields, [list(map(methodcaller("get", name, _MISSING), rows)) for name in fields]
-
-
-@lru_cache(maxsize=256)
-def _decoder(fields: tuple[str, ...], is_closed: bool) -> msgspec.json.Decoder[Any] | None:
-    if len(set(fields)) < len(fields) or _UNFIT_FOR_A_STRUCT.search("".join(fields)):
-        return None
-    names = {f"f{n}": name for n, name in enumerate(fields)}
-    slots = [(slot, msgspec.Raw, _MISSING) for slot in names]
-    record = msgspec.defstruct("Record", slots, rename=names, gc=False, forbid_unknown_fields=is_closed)
-    return msgspec.json.Decoder(list[record])  # type: ignore[valid-type]
-
-
-def _end_for(arrays: Iterable[bytes]) -> bytes:
-    """A line break is the faster to write, but an indented reply has them inside its values. No JSON holds a NUL."""
-    return b"\0" if any(b"\n" in array for array in arrays) else b"\n"
-
-
-def _ended(values: list[msgspec.Raw], end: bytes) -> bytes:
-    return _ENCODER.encode_lines(values) if end == b"\n" else end.join([*values, b""])
-
-
-def _split(content: bytes, end: bytes) -> pa.Array:
+def _split(content: bytes | memoryview, end: bytes) -> pa.Array:
     offsets = pa.array([0, len(content)], pa.int32()).buffers()[1]
     whole = pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(content)])
     # UTF-8 is checked much faster as one value than as many.

@@ -11,13 +11,13 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lakeward.sources.cutting import TooManyFieldsError
 from lakeward.sources.files import dates, numbers
 from lakeward.sources.files.json_values import MAX_DEPTH
 from lakeward.sources.files.survey import MAX_STRUCT_FIELDS, is_list
 from lakeward.sources.files.values import MAX_COLUMNS, Texts, counting
 from lakeward.sources.json_text import (
     NO_TEXT,
-    TooManyFieldsError,
     content_of,
     every_span,
     list_items,

@@ -16,10 +16,15 @@ _REMEMBERED_PAGES = 32
 _REMEMBERED_BYTES = 64 << 20
 
 
-def pages(origin: str, first: Place, fetch: Callable[[Place], tuple[Page, Place | None]]) -> Iterator[Page]:
+def pages(
+    origin: str,
+    first: Place,
+    fetch: Callable[[Place], tuple[Page, Place | None]],
+    is_work: Callable[[Page], bool] = lambda page: True,
+) -> Iterator[Page]:
     """A place is a link, token, offset or last key. `fetch` returns its page and the next place, or None at the end.
 
-    The next page is fetched while the caller works on this one.
+    The next page is fetched while the caller works on this one, unless `is_work` says that it is only passed on.
     """
 
     def walk() -> Iterator[Page]:
@@ -35,7 +40,7 @@ def pages(origin: str, first: Place, fetch: Callable[[Place], tuple[Page, Place 
             page, place = fetch(place)
             yield page
 
-    return one_ahead(walk())
+    return one_ahead(walk(), is_work)
 
 
 def checked_pages(
@@ -67,7 +72,7 @@ def checked_pages(
         return _Seen(place, bytes(records), identity, joins), following
 
     recent: deque[_Seen[Place]] = deque()
-    for page in pages(origin, first, advanced):
+    for page in pages(origin, first, advanced, lambda page: not page.joins):
         if not recent or page.joins or (again := fetched(recent[-1].place)[0]).equals(recent[-1]):
             yield page.unseen(recent) if recent and recent[-1].has_drifted else page.records
         else:
