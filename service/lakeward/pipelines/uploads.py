@@ -1,5 +1,6 @@
 """Uploaded files, each kept under its run's id until that run has ended."""
 
+import asyncio
 import hashlib
 import time
 from collections.abc import AsyncIterable
@@ -29,12 +30,12 @@ def check_size(service: Service, size_bytes: int) -> None:
 async def receive(service: Service, chunks: AsyncIterable[bytes], path: Path) -> str:
     """Returns the file's SHA-256 once it is durable."""
     digest, held, size_bytes = hashlib.sha256(), bytearray(), 0
+    writing: asyncio.Task[None] | None = None
 
-    def write(*, is_last: bool) -> None:
-        digest.update(held)
+    def write(data: bytearray, *, is_last: bool) -> None:
+        digest.update(data)
         with path.open("ab") as file:
-            file.write(held)
-        held.clear()
+            file.write(data)
         if is_last:
             flush_path(path)
             flush_path(path.parent)
@@ -45,12 +46,21 @@ async def receive(service: Service, chunks: AsyncIterable[bytes], path: Path) ->
             check_size(service, size_bytes)
             held += chunk
             if len(held) >= _WRITE_BYTES:
-                await run_in_threadpool(write, is_last=False)
-        await run_in_threadpool(write, is_last=True)
+                if writing:
+                    await writing
+                # It is hashed and written while the next part arrives.
+                writing, held = asyncio.create_task(run_in_threadpool(write, held, is_last=False)), bytearray()
+        if writing:
+            await writing
+        await run_in_threadpool(write, held, is_last=True)
     except OSError as error:
         raise UnavailableError(
             f"The server cannot store the file: {error.strerror}. Nothing was written. Check its disk."
         ) from error
+    finally:
+        # The caller removes a failed upload, which a late write would bring back.
+        if writing:
+            await asyncio.gather(writing, return_exceptions=True)
     return digest.hexdigest()
 
 
