@@ -34,6 +34,8 @@ _BATCH_BYTES = 8 << 20
 _SAMPLE_ROWS = 1_024
 _BOUND_LENGTH = 16
 _FEW_ROWS = 32
+_USES_OF_A_VALUE = 3
+"""A dictionary pays once a row group holds each of its values about this often."""
 _DELETES_SCHEMA = pa.schema(
     [
         arrow_field(DELETED_PATH, stored=True).with_type(pa.dictionary(pa.int32(), pa.string())),
@@ -139,8 +141,13 @@ def _repeats(values: pa.ChunkedArray) -> bool:
     """A dictionary costs time and saves nothing on a few rows, or on a column of ids or free text."""
     if len(values) <= _FEW_ROWS or values.type.num_fields or isinstance(values.type, pa.BaseExtensionType):
         return False
-    sample = values.slice(0, _SAMPLE_ROWS)
-    return bool(pc.count_distinct(sample).as_py() <= 0.8 * (len(sample) - sample.null_count))
+    sample = values.slice(0, _SAMPLE_ROWS).drop_null()
+    counts = pc.value_counts(sample).field("counts")
+    if len(counts) <= 0.8 * len(sample):
+        return True
+    # Of n values drawn from k, about n² / 2k come twice. That finds a k which is too large to show in the sample.
+    pairs = pc.greater(counts, 1).true_count
+    return bool(2 * pairs * min(len(values), ROW_GROUP_ROWS) >= _USES_OF_A_VALUE * len(sample) ** 2)
 
 
 def _leaves(schema: pa.Schema) -> list[range]:
