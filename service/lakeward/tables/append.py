@@ -40,7 +40,9 @@ def append(draft: Draft, pieces: Sequence[Piece], overlap: Overlap | None, carri
         # The closest matches first, so that a row from before a column was added cancels only what is left.
         for compared in sorted(filter(None, by_columns), key=len, reverse=True):
             pieces = [_held(held, rows) for rows in surplus(pieces, by_columns[compared], fields, compared)]
-        chunks = chunked(pieces)
+        files = [piece.encoded for piece in pieces if piece.encoded and not draft.spec.fields]
+        draft.add_files(files)
+        chunks = chunked([piece for piece in pieces if not (files and piece.encoded)])
         add = draft.add_in_shares if len(chunks) == 1 else draft.add
         for chunk in chunks:
             add(load(chunk, fields))

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from uuid import uuid4
 
@@ -25,6 +25,7 @@ from lakeward.tables.untyped import encode_typed
 FILE_BYTES = 64 << 20
 """Rows are written once this much of them, as Arrow, is waiting."""
 _SHARE_BYTES = FILE_BYTES // 2
+_STORED_AT_ONCE = 4
 
 
 class Encoders(ThreadPoolExecutor):
@@ -96,6 +97,10 @@ class Draft:
         for offset in range(0, rows.num_rows, share_rows):
             self.add(rows.slice(offset, share_rows))
             self.flush()
+
+    def add_files(self, files: Sequence[Callable[[], Encoded]]) -> None:
+        """Rows that have been encoded already, for a table with no partitions."""
+        self._added.extend(in_parallel(lambda encoded: self._store_rows(Record(), encoded()), files, _STORED_AT_ONCE))
 
     def delete(self, places: pl.DataFrame) -> None:
         """Deletes the live rows at each `file` and `position`."""
@@ -207,6 +212,9 @@ class Draft:
             encoded = encode_typed(rows, self.schema.fields, {**self.table.properties, **self.properties})
         except (pa.ArrowException, UnicodeDecodeError) as error:
             raise InputError(f"Cannot write {self.table.name}: {error}. Nothing was written. Fix the rows.") from error
+        return self._store_rows(partition, encoded)
+
+    def _store_rows(self, partition: Record, encoded: Encoded) -> DataFile:
         path = self._store_parquet(f"{self.file_prefix}{uuid4()}", encoded)
         return describe(path, encoded, Content.DATA, self.spec.spec_id, partition)
 

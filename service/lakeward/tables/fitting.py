@@ -1,6 +1,6 @@
 """A batch that has been read, as changes with the table's columns and types, less the rows that do not fit."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -16,6 +16,7 @@ from lakeward.tables.evolution import primitive
 from lakeward.tables.faults import SET_ASIDE, how_to_retype, key_of, refusal, shown
 from lakeward.tables.intake import Intake
 from lakeward.tables.layout import KEYED_MODES, Layout
+from lakeward.tables.parquet import Encoded
 from lakeward.tables.partitions import named
 from lakeward.tables.parts import HeldPart
 from lakeward.tables.spool import Piece
@@ -72,7 +73,7 @@ class Fitting:
             rows = sum(used.rows for used in bundle)
             # The columns that a part lacks take room too, as nulls.
             size_bytes = sum(used.part.size_bytes + 8 * used.rows * (width - len(used.found)) for used in bundle)
-            pieces.append(Piece(partial(self._load, bundle, first_arrival, at), rows, size_bytes))
+            pieces.append(Piece(partial(self._load, bundle, first_arrival, at), rows, size_bytes, self._file(bundle)))
             first_arrival += rows
         return pieces
 
@@ -85,6 +86,12 @@ class Fitting:
             conversion = self._stated[name] or conversion_to(arrow_type(field.field_type))
             columns[name] = project(conversion.attempt(values).values, field.field_type, pick_by_name)
         return pa.table(columns)
+
+    def _file(self, bundle: Sequence[_Used]) -> Callable[[], Encoded] | None:
+        used, columns = bundle[0], self._layout.columns
+        if (file := used.part.file) and used.kept is None and file.suits(columns, used.found):
+            return partial(file.encoded, columns)
+        return None
 
     def _require_columns(self) -> None:
         intake, layout = self._intake, self._layout

@@ -14,6 +14,7 @@ from lakeward.batch import Batch, Cursor, Deletes, InputError, Kind, Misfits, Ro
 from lakeward.tables.archive import DELETES, Operation
 from lakeward.tables.blocklist import Blocklist
 from lakeward.tables.columns import Fields, pick_by_name
+from lakeward.tables.early import EarlyEncoder
 from lakeward.tables.evolution import Evolution
 from lakeward.tables.faults import SET_ASIDE, how_to_retype, key_of, refusal, shown
 from lakeward.tables.options import WriteOptions
@@ -29,9 +30,17 @@ _FEW_GAPS = 100
 
 
 class Intake:
-    def __init__(self, batch: Batch, options: WriteOptions, blocklist: Blocklist, spool: Spool, failure: str) -> None:
+    def __init__(
+        self,
+        batch: Batch,
+        options: WriteOptions,
+        blocklist: Blocklist,
+        spool: Spool,
+        failure: str,
+        encoder: EarlyEncoder | None = None,
+    ) -> None:
         self.batch, self.options, self.blocklist, self.failure = batch, options, blocklist, failure
-        self._bundler = Bundler(spool)
+        self._bundler = Bundler(spool, encoder)
         self._conversions = {column: conversion_named(name) for column, name in options.types.items()}
         self._known: dict[tuple[str, ...], list[tuple[pa.Schema, int]]] = defaultdict(list)
         self.schemas: list[pa.Schema] = []
@@ -67,7 +76,7 @@ class Intake:
                 )
             else:
                 self.erased_rows += part.data.num_rows
-        self._bundler.flush()
+        self._bundler.finish()
 
     def carried(self, columns: Fields) -> Fields:
         """Those of the table's columns that some part holds."""

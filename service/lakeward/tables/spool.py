@@ -5,12 +5,13 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import IO
 
 import pyarrow as pa
 
 from lakeward.tables.columns import Fields, concat
+from lakeward.tables.parquet import Encoded
 from lakeward_catalog.errors import UnavailableError
 
 MEMORY_BYTES = 160 << 20
@@ -32,6 +33,8 @@ class Piece:
     load: Callable[[Fields], pa.Table]
     rows: int
     size_bytes: int
+    encoded: Callable[[], Encoded] | None = None
+    """Gives the same rows as a file of the table, if they have been encoded already."""
 
     @property
     def weight(self) -> int:
@@ -83,11 +86,22 @@ class Spool(ExitStack):
         self._free_bytes -= size_bytes
         if self._free_bytes >= 0:
             return lambda columns: table if columns is None else table.select(columns)
+
+        def write(file: IO[bytes]) -> None:
+            options = pa.ipc.IpcWriteOptions(compression="lz4" if file.tell() > _PLAIN_BYTES else None)
+            with pa.ipc.new_stream(file, table.schema, options=options) as stream:
+                stream.write_table(table)
+
+        return partial(_read_table, self._set_aside(write))
+
+    def hold_bytes(self, data: bytes) -> Callable[[], bytes]:
+        self._free_bytes -= len(data)
+        return (lambda: data) if self._free_bytes >= 0 else self._set_aside(lambda file: file.write(data))
+
+    def _set_aside(self, write: Callable[[IO[bytes]], object]) -> Callable[[], bytes]:
         try:
             start = self._file.tell()
-            options = pa.ipc.IpcWriteOptions(compression="lz4" if start > _PLAIN_BYTES else None)
-            with pa.ipc.new_stream(self._file, table.schema, options=options) as stream:
-                stream.write_table(table)
+            write(self._file)
             self._file.flush()
         except OSError as error:
             raise UnavailableError(
@@ -96,16 +110,17 @@ class Spool(ExitStack):
             ) from error
         _release_unused()
         length = self._file.tell() - start
-        return lambda columns: self._read(start, length, columns)
+        return lambda: os.pread(self._file.fileno(), length, start)
 
     @cached_property
     def _file(self) -> IO[bytes]:
         return self.enter_context(tempfile.TemporaryFile(prefix="lakeward-"))
 
-    def _read(self, start: int, length: int, columns: Sequence[int] | None) -> pa.Table:
-        _release_unused()
-        options = pa.ipc.IpcReadOptions(included_fields=list(columns or ()))
-        return pa.ipc.open_stream(os.pread(self._file.fileno(), length, start), options=options).read_all()
+
+def _read_table(read: Callable[[], bytes], columns: Sequence[int] | None) -> pa.Table:
+    _release_unused()
+    options = pa.ipc.IpcReadOptions(included_fields=list(columns or ()))
+    return pa.ipc.open_stream(read(), options=options).read_all()
 
 
 def _release_unused() -> None:

@@ -17,6 +17,7 @@ from lakeward.tables.catalog import CatalogSession, Json, StoredCursor, TableNam
 from lakeward.tables.columns import arrow_field, concat, empty, labels
 from lakeward.tables.counts import Counts
 from lakeward.tables.delta.following import mirror_again, mirrored
+from lakeward.tables.early import EarlyEncoder
 from lakeward.tables.errors import CatalogError, CursorMovedError, ResendFailedError
 from lakeward.tables.files import MissingFileError
 from lakeward.tables.intake import Intake
@@ -148,8 +149,11 @@ class TableWriter:
         _refuse_rolled_back(now, request.mode, failure)
         read_began = began.table.metadata.last_sequence_number if began.table else 0
         with spool.Spool(spool.MEMORY_BYTES) as held:
-            intake = Intake(batch, options, self._blocklist(now.table, options), held, failure)
+            blocklist = self._blocklist(now.table, options)
             evolution = evolution_of(now.table, options, failure, is_converted=False)
+            is_plain = _is_stored_as_it_comes(batch, options, request.mode, now.table)
+            encoder = held.enter_context(EarlyEncoder(evolution, held)) if is_plain else None
+            intake = Intake(batch, options, blocklist, held, failure, encoder)
             intake.read(
                 evolution, on_rows or (lambda rows: None), request.key, takes_deletes=request.mode in KEYED_MODES
             )
@@ -254,6 +258,15 @@ class TableWriter:
     def _view(self, batch_id: str | None = None) -> _View:
         # The cursor first: if a commit falls between the two, the swap fails, which is safe.
         return _View(self._session.cursor(self._name, batch_id), Table.load(self._session, self._name), batch_id)
+
+
+def _is_stored_as_it_comes(batch: Batch, options: WriteOptions, mode: Mode, table: Table | None) -> bool:
+    """Whether the rows need not be converted, split by partition, or compared with stored ones."""
+    if mode in KEYED_MODES or options.types or options.partition_by:
+        return False
+    return table is None or (
+        mode is Mode.APPEND and not batch.overlap and not table.specs[table.metadata.default_spec_id].fields
+    )
 
 
 def _snapshot_of(table: Table | None) -> int | None:
