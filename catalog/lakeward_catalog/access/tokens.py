@@ -1,7 +1,6 @@
 """Bearer tokens that this catalog issues."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import jwt
 import msgspec
@@ -10,6 +9,7 @@ from lakeward_catalog.access.keys import MasterKey
 from lakeward_catalog.clock import now_ms
 from lakeward_catalog.errors import NotAuthenticatedError
 from lakeward_catalog.permit import Identity
+from lakeward_catalog.token_cache import TokenCache
 
 TOKEN_SECONDS = 3600
 _ISSUER = "lakeward"
@@ -26,7 +26,7 @@ class Verified:
 class Tokens:
     def __init__(self, master_key: MasterKey) -> None:
         self._key = master_key.derive("tokens")
-        self._decode_once = lru_cache(maxsize=10_000)(self._decode)
+        self._decoded = TokenCache[Verified]()
 
     def issue(self, identity: Identity, *, seconds: int = TOKEN_SECONDS, signed_in_ms: int | None = None) -> str:
         now = now_ms() // 1000
@@ -40,7 +40,7 @@ class Tokens:
         return jwt.encode(claims, self._key, algorithm="HS256")
 
     def verify(self, token: str) -> Verified:
-        verified = self._decode_once(token)
+        verified = self._decoded.get(token) or self._decoded.keep(token, self._decode(token), characters=len(token))
         if verified.expires_ms <= now_ms():
             raise NotAuthenticatedError("Not authorized: the token has expired. Ask for a new one.")
         return verified

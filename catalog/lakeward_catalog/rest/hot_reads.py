@@ -15,10 +15,10 @@ from lakeward_catalog.operations.documents import Document
 from lakeward_catalog.rest.spliced import Spliced
 from lakeward_catalog.storage.sessions import Scope
 from lakeward_catalog.store.freshness import Stamp, open_freshness
+from lakeward_catalog.token_cache import TokenCache
 
 _REPLY_BYTES = 48 * 2**20
 _OVERHEAD_BYTES = 2000
-_SESSIONS = 20_000
 
 ReplyKey = tuple[bytes, bytes, bytes, bytes, bytes]
 """All of a request that its reply depends on: path, query, and the Authorization, delegation and Host headers."""
@@ -34,6 +34,7 @@ class Reply:
     audit: list[Entry]
     made_from: Callable[[Document], Spliced] | None
     """The same caller's reply after a commit, which changes no grant. None if that is too slow for the event loop."""
+    key_bytes: int = 0
 
 
 class HotReads:
@@ -41,10 +42,11 @@ class HotReads:
         self._backend = backend
         self._freshness = open_freshness(backend.database)
         self._replies: FIFOCache[ReplyKey, Reply] = FIFOCache(_REPLY_BYTES, getsizeof=_size)
-        self._allowed_at: FIFOCache[Scope, int] = FIFOCache(_SESSIONS)
+        self._allowed_at = TokenCache[int]()
         self._keeping = Lock()
 
     def keep(self, key: ReplyKey, reply: Reply) -> None:
+        reply = reply if reply.key_bytes else replace(reply, key_bytes=sum(map(len, key)))
         if _size(reply) <= _REPLY_BYTES:
             with self._keeping:
                 self._replies[key] = reply
@@ -68,7 +70,8 @@ class HotReads:
             return True
         allowed = await run_in_threadpool(vending.still_allowed, self._backend, scope)
         if allowed and stamp:
-            self._allowed_at[scope] = stamp[0]
+            characters = len(scope.context) + sum(len(folder.key) for folder in scope.locations)
+            self._allowed_at.keep(scope, stamp[0], characters=characters)
         return allowed
 
     async def close(self) -> None:
@@ -83,4 +86,4 @@ class HotReads:
 
 
 def _size(reply: Reply) -> int:
-    return sum(map(len, reply.response.parts)) + _OVERHEAD_BYTES
+    return sum(map(len, reply.response.parts)) + reply.key_bytes + _OVERHEAD_BYTES

@@ -4,12 +4,12 @@ import base64
 import hmac
 import time
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 import msgspec
 
 from lakeward_catalog.errors import NotAuthenticatedError
 from lakeward_catalog.storage.locations import Location
+from lakeward_catalog.token_cache import TokenCache
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +58,7 @@ class SessionKeys:
         if len(key) < 16:
             raise ValueError("The key for storage sessions must have at least 16 bytes.")
         self._key = key
-        self._read_once = lru_cache(maxsize=1024)(self._read)
+        self._genuine = TokenCache[Session]()
 
     def issue(self, scope: Scope) -> Credentials:
         token = base64.urlsafe_b64encode(msgspec.json.encode(scope))
@@ -66,7 +66,8 @@ class SessionKeys:
 
     def verify(self, access_key_id: str, session_token: str, now_ms: int | None = None) -> Session:
         """The access key id is the token's MAC. Neither is proof by itself: the caller must check a signature."""
-        session = self._read_once(access_key_id, session_token)
+        key = access_key_id, session_token
+        session = self._genuine.get(key) or self._genuine.keep(key, self._read(*key), characters=len(session_token))
         if (time.time() * 1000 if now_ms is None else now_ms) >= session.scope.expires_ms:
             raise ExpiredTokenError("These storage credentials have expired. Load the table to get new ones.")
         return session

@@ -1,10 +1,8 @@
 """From an outside bearer token to an identity."""
 
 import asyncio
-import threading
 from dataclasses import dataclass, replace
 
-from cachetools import LRUCache
 from sqlalchemy import Connection
 from starlette.concurrency import run_in_threadpool
 
@@ -25,9 +23,9 @@ from lakeward_catalog.errors import AlreadyExistsError, BadRequestError, Forbidd
 from lakeward_catalog.permit import Identity, Outside
 from lakeward_catalog.store import entities
 from lakeward_catalog.store.outbox import announce
+from lakeward_catalog.token_cache import TokenCache
 
 _ACTION = "sign_in"
-_TOKENS = 2_000
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,7 @@ class SignIn:
         self.issuer = issuer
         self.keys = IssuerKeys(issuer)
         self._gate = gate
-        self._checked: LRUCache[str, _Checked] = LRUCache(_TOKENS)
-        self._checked_lock = threading.Lock()
+        self._checked = TokenCache[_Checked]()
         # Requests wait for keys here, so a slow issuer ties up one thread and not the whole pool.
         self._refreshing = asyncio.Lock()
 
@@ -62,8 +59,7 @@ class SignIn:
         return await run_in_threadpool(self._verify, token, header.get("alg"), keys)
 
     def _verify(self, token: str, algorithm: object, keys: list[Jwk]) -> Verified:
-        with self._checked_lock:
-            checked = self._checked.get(token)
+        checked = self._checked.get(token)
         if checked is None or checked.key not in keys:
             key = next((key for key in keys if is_signed_by(token, algorithm, key)), None)
             if key is None:
@@ -79,8 +75,7 @@ class SignIn:
         identity = Identity(link.principal_id, outside=Outside(link.id, groups, claims.expires_ms))
         if not checked.is_noted:
             self._note(identity, link, claims)
-            with self._checked_lock:
-                self._checked[token] = replace(checked, is_noted=True)
+            self._checked.keep(token, replace(checked, is_noted=True), characters=len(token))
         # A cached reply lasts as long as this says, and the issuer may withdraw the key before the token ends.
         return Verified(identity, min(claims.expires_ms, now_ms() + REFRESH_SECONDS * 1000), now_ms())
 
