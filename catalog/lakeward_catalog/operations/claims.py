@@ -95,7 +95,8 @@ def claim(connection: Connection, permit: Permit, entity: Entity, roots: Sequenc
         _clear(connection, permit, entity, root)
         connection.execute(insert(locations), {"location": str(root), "entity_id": entity.id})
         claimed.append(root)
-        if entity.state == State.LIVE:
+        # Another commit may have published it since the caller found it staged.
+        if (now := entities.get(connection, entity.id)) and now.state == State.LIVE:
             advance_epoch(connection)
 
 

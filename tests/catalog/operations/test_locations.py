@@ -3,9 +3,11 @@ import json
 
 import pytest
 
+from lakeward_catalog.operations.swaps import Swap
+from lakeward_catalog.operations.turns import Turns
 from tests.catalog.s3 import at, s3_client, status_of
 from tests.catalog.server import MANAGEMENT, namespace_path, ok, refusal, table_path, unique
-from tests.catalog.shapes import append, set_properties
+from tests.catalog.shapes import append, creation, set_properties
 
 
 @pytest.fixture
@@ -96,6 +98,23 @@ def test_a_table_that_moves_keeps_its_old_folder(maker, ns, folder):
     assert moved["metadata-location"].startswith(f"{folder}/metadata/00001-")
     for place in (first, folder):
         assert maker.create_table(ns, "other", location=place).status_code == 403
+
+
+def test_a_folder_that_the_loser_of_two_creating_commits_claimed_is_vended(catalog, maker, ns, folder, monkeypatch):
+    def overtaken(swap, *arguments):
+        monkeypatch.setattr(Swap, "write", write)
+        monkeypatch.setattr(catalog.backend, "turns", Turns())  # The winner is on another replica.
+        ok(maker.post(table_path(ns, "t"), json=winner))
+        ok(maker.load_table(ns, "t"))
+        write(swap, *arguments)
+
+    winner, write = creation(ok(maker.create_table(ns, "t", stage_create=True))["metadata"]), Swap.write
+    elsewhere = set_properties(**{"write.data.path": folder})
+    monkeypatch.setattr(Swap, "write", overtaken)
+    assert maker.commit(ns, "t", *winner["updates"], elsewhere, requirements=winner["requirements"]).status_code == 409
+    ok(maker.commit(ns, "t", elsewhere))
+    s3 = s3_client(ok(maker.load_table(ns, "t"))["config"])
+    assert status_of(s3.put_object, **at(f"{folder}/a"), Body=b"") == 200
 
 
 def test_register_checks_the_file_before_reading_it_and_then_what_it_says(catalog, maker, ns, victim, folder):
