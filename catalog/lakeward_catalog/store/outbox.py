@@ -60,9 +60,13 @@ def has_events(connection: Connection) -> bool:
     return connection.execute(select(outbox.c.id).limit(1)).first() is not None
 
 
-def waiting_events(connection: Connection) -> list[Event]:
-    """For a reader that cannot wait for a consumer. Read these first: one that leaves meanwhile has been followed."""
-    return [msgspec.json.decode(event, type=Event) for event in connection.scalars(select(outbox.c.event))]
+def waiting_events(connection: Connection, limit: int | None = None) -> list[Event]:
+    """Newest first, for a reader that cannot wait for a consumer.
+
+    Read these before a consumer's rows: one that leaves meanwhile has been followed.
+    """
+    newest = select(outbox.c.event).order_by(outbox.c.id.desc()).limit(limit)
+    return [msgspec.json.decode(event, type=Event) for event in connection.scalars(newest)]
 
 
 def take_events(connection: Connection, limit: int) -> list[Event]:

@@ -5,7 +5,6 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
-import msgspec
 import structlog
 from sqlalchemy import exists, select
 
@@ -18,7 +17,7 @@ from lakeward_catalog.errors import LakewardError
 from lakeward_catalog.operations.backend import Backend
 from lakeward_catalog.operations.janitor import Chore
 from lakeward_catalog.store import entities, schema
-from lakeward_catalog.store.outbox import Event
+from lakeward_catalog.store.outbox import Event, waiting_events
 from lakeward_catalog.store.pointers import Pointer
 
 # The write lock is held for one batch, and commits wait for it.
@@ -56,8 +55,7 @@ class Indexer:
         """Waits a moment for the changes made so far, and returns whether the index has them all."""
         with self._database.read() as connection:
             # The outbox first: an event that leaves it meanwhile is in the queue by then.
-            newest = select(schema.outbox.c.event).order_by(schema.outbox.c.id.desc()).limit(_NEWEST_EVENTS)
-            events = [msgspec.json.decode(each, type=Event) for each in connection.scalars(newest)]
+            events = waiting_events(connection, _NEWEST_EVENTS)
             events, due = queue.concerning_search(events), queue.due(connection, 1)
         if self._sweep_at and all(event.id in self._peeked for event in events):
             if not due:

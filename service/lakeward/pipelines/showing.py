@@ -9,6 +9,7 @@ from lakeward.runnables import staleness
 from lakeward.runnables.schema import freshness
 from lakeward.runnables.stored import Stored
 from lakeward.runs import history, records
+from lakeward.runs.table_names import TableNames
 from lakeward.store.schema import runs, schedules
 from lakeward_catalog.access.authorize import Access
 from lakeward_catalog.clock import now_ms
@@ -30,6 +31,7 @@ def shown(access: Access, runnables: Sequence[Stored]) -> list[Pipeline]:
     last_runs = {run.number: run for run in records.newest(connection, runs.c.number.in_(numbers), limit=len(numbers))}
     principal_ids = {each.details.runs_as.principal_id for each in runnables}
     names = {each.id: each.name for each in entities.matching(connection, _ID.in_(principal_ids))}
+    table_names = TableNames(connection)
 
     def one(runnable: Stored) -> Pipeline:
         details, declared, standing = runnable.details, runnable.details.declaration, standings[runnable.entity.id]
@@ -48,7 +50,7 @@ def shown(access: Access, runnables: Sequence[Stored]) -> list[Pipeline]:
             reload_pending=details.reload is not None,
             runs_as=names.get(details.runs_as.principal_id),
             next_run_at=records.moment(standing.due_ms) if standing.due_ms else None,
-            last_run=history.shown_to(access, last) if last else None,
+            last_run=history.shown_to(access, last, table_names) if last else None,
             declaration=declared,
         )
 

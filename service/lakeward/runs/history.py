@@ -4,8 +4,9 @@ from msgspec.structs import replace
 from sqlalchemy import ColumnElement, or_, true
 
 from lakeward.replies import LogLine, Run
-from lakeward.runs import records, table_names
+from lakeward.runs import records
 from lakeward.runs.records import Record
+from lakeward.runs.table_names import TableNames
 from lakeward.service import PIPELINE, Service
 from lakeward.store.schema import runs
 from lakeward_catalog.access.authorize import Access
@@ -49,9 +50,10 @@ def find(access: Access, run_id: str) -> Record:
     raise NotFoundError(f"Run does not exist: {run_id}. `lakeward runs list` shows the recent ones.")
 
 
-def shown_to(access: Access, run: Record) -> Run:
+def shown_to(access: Access, run: Record, names: TableNames | None = None) -> Run:
+    """The runs of a list share `names`."""
     shown = records.shown(run)
-    if (shown.error or shown.cursor_before or shown.cursor_after) and _is_bound(access, run):
+    if (shown.error or shown.cursor_before or shown.cursor_after) and _is_bound(access, run, names):
         error = shown.error and _WITHHELD.format(run.table_name, "error")
         return replace(shown, error=error, cursor_before=None, cursor_after=None)
     return shown
@@ -63,12 +65,12 @@ def lines_for(access: Access, run: Record) -> list[LogLine]:
     return records.lines_of(access.connection, run)
 
 
-def _is_bound(access: Access, run: Record) -> bool:
+def _is_bound(access: Access, run: Record, names: TableNames | None = None) -> bool:
     if access.caller.is_admin:
         return False
     # Names are followed a moment after they change, so the present one is looked up too.
     is_bound_now = access.is_bound_at(*split_table_name(run.table_name))
-    return is_bound_now or any(map(access.is_bound, table_names.tables_of(access.connection, run)))
+    return is_bound_now or any(map(access.is_bound, (names or TableNames(access.connection)).tables_of(run)))
 
 
 def forget_old(service: Service) -> None:

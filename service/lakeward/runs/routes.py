@@ -12,6 +12,7 @@ from starlette.concurrency import run_in_threadpool
 
 from lakeward.replies import UNFINISHED, Run, RunState
 from lakeward.runs import history, records
+from lakeward.runs.table_names import TableNames
 from lakeward.service import Serving
 from lakeward.store.schema import runs
 from lakeward_catalog.access.privilege import Privilege
@@ -48,7 +49,8 @@ def list_runs(call: Calling, search: Annotated[RunSearch, Query()]) -> Response:
         if search.before:
             wanted.append(runs.c.number < history.find(access, search.before).number)
         found = records.newest(access.connection, history.visible(access), *wanted, limit=search.limit)
-        return json_response({"runs": [history.shown_to(access, run) for run in found]})
+        names = TableNames(access.connection)
+        return json_response({"runs": [history.shown_to(access, run, names) for run in found]})
 
 
 @router.get("/{run_id}")

@@ -1,6 +1,8 @@
 """Follows the tables of runs through renames."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 
 from sqlalchemy import Connection, or_, select, update
 
@@ -23,15 +25,26 @@ def follow(connection: Connection, events: Sequence[Event]) -> None:
             upsert(connection, table_names, table_id=event.entity_id, lane=lane, left_ms=None)
 
 
-def tables_of(connection: Connection, run: Record) -> list[Entity]:
-    """Each table that has had the run's name for it since the run was asked for, dropped or not."""
-    lane = lane_of(run.table_name)
-    unfollowed = {
-        each.entity_id for each in waiting_events(connection) if each.type in _NAMED and _lane_in(each) == lane
-    }
-    since = or_(table_names.c.left_ms.is_(None), table_names.c.left_ms >= run.created_ms)
-    named = select(table_names.c.table_id).where(table_names.c.lane == lane, since)
-    return entities.matching(connection, schema.entities.c.id.in_(named) | schema.entities.c.id.in_(unfollowed))
+class TableNames:
+    """For one request, which reads the outbox at most once however many runs it shows."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def tables_of(self, run: Record) -> list[Entity]:
+        """Each table that has had the run's name for it since the run was asked for, dropped or not."""
+        lane, ids = lane_of(run.table_name), schema.entities.c.id
+        since = or_(table_names.c.left_ms.is_(None), table_names.c.left_ms >= run.created_ms)
+        named = select(table_names.c.table_id).where(table_names.c.lane == lane, since)
+        return entities.matching(self._connection, ids.in_(named) | ids.in_(self._unfollowed[lane]))
+
+    @cached_property
+    def _unfollowed(self) -> defaultdict[str, set[str]]:
+        by_lane = defaultdict(set)
+        for event in waiting_events(self._connection):
+            if event.type in _NAMED:
+                by_lane[_lane_in(event)].add(event.entity_id)
+        return by_lane
 
 
 def _lane_in(event: Event) -> str:

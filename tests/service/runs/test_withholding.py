@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from lakeward.client import ServerError
-from lakeward.runs.table_names import tables_of
+from lakeward.runs.table_names import TableNames
 from lakeward.service import open_service
 from lakeward.settings import Settings
 from lakeward_catalog.entity import ROOT, Kind
@@ -35,6 +35,7 @@ def test_a_table_is_known_by_its_old_name_before_the_outbox_has_been_followed(tm
         permit = SimpleNamespace(caller=SimpleNamespace(name="root"))
         announce(connection, permit, replace(table, name="staff"), "created")
         announce(connection, permit, table, "renamed")
-        found = [tables_of(connection, SimpleNamespace(table_name=name, created_ms=0)) for name in ("hr.staff", "hr.x")]
+        names = TableNames(connection)
+        found = [names.tables_of(SimpleNamespace(table_name=name, created_ms=0)) for name in ("hr.staff", "hr.x")]
     backend.close()
     assert [[each.id for each in tables] for tables in found] == [[table.id], []]
