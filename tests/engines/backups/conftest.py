@@ -1,6 +1,7 @@
 import pytest
 
 from tests.engines.postgres import running_postgres
+from tests.service.backups.conftest import taken  # noqa: F401
 
 
 @pytest.fixture(scope="module")

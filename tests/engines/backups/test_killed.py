@@ -34,25 +34,14 @@ def rows_in(home, **settings):
         return place.table().iceberg().scan().to_arrow().sort_by("id").to_pylist()
 
 
-@pytest.fixture(scope="module")
-def place(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("killed")
-    with opened(folder / "home") as place:
-        place.merge("a")
-        place.merge("b")
-        place.file = folder / "lake.backup"
-        place.back_up(place.file)
-        yield place
-
-
 @pytest.mark.parametrize("step", ["lakeward.backups.rows.dump", "lakeward.backups.archive.flush_to_disk"])
-def test_a_killed_backup_leaves_the_earlier_one_and_the_next_tidies_up(place, tmp_path, step):
+def test_a_killed_backup_leaves_the_earlier_one_and_the_next_tidies_up(taken, tmp_path, step):
     (file := tmp_path / "backups/nightly").parent.mkdir()
-    file.write_bytes(place.file.read_bytes())
-    killed(step, place.home.path, "backup", file)
-    assert file.read_bytes() == place.file.read_bytes()
+    file.write_bytes(taken.file.read_bytes())
+    killed(step, taken.home.path, "backup", file)
+    assert file.read_bytes() == taken.file.read_bytes()
     assert [path.stat().st_mode & 0o777 for path in file.parent.glob(".*")] == [0o600]
-    place.back_up(file)
+    taken.back_up(file)
     assert list(file.parent.iterdir()) == [file]
     assert restore(Settings(home=tmp_path / "new"), file).tables_verified == 1
 
@@ -67,11 +56,11 @@ def test_a_killed_backup_leaves_the_earlier_one_and_the_next_tidies_up(place, tm
         ("lakeward.backups.target:Target.finish", "postgresql"),
     ],
 )
-def test_a_killed_restore_is_not_served_and_the_next_finishes_it(place, postgres, tmp_path, step, kind):
+def test_a_killed_restore_is_not_served_and_the_next_finishes_it(taken, postgres, tmp_path, step, kind):
     home, url = tmp_path / "new", postgres.new_database() if kind == "postgresql" else None
-    killed(step, home, "restore", place.file, env={"LAKEWARD_DATABASE_URL": url or ""})
+    killed(step, home, "restore", taken.file, env={"LAKEWARD_DATABASE_URL": url or ""})
     with pytest.raises(LakewardError, match=r"restore into .* has not finished"):
         open_service(Settings(home=home, database_url=url))
-    restored = restore(Settings(home=home, database_url=url), place.file)
+    restored = restore(Settings(home=home, database_url=url), taken.file)
     assert (restored.tables_verified, restored.database) == (1, kind)
     assert rows_in(home, database_url=url) == ROWS
