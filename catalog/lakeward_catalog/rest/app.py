@@ -87,6 +87,8 @@ def create_app(
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
+        # Otherwise it looks for three OpenTelemetry providers on every request.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.backend = backend
     app.state.hot_reads = hot_reads

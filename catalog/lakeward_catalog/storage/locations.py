@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from lakeward_catalog.errors import BadRequestError
 
@@ -86,7 +87,8 @@ class Location:
         return [Location(self.scheme, self.bucket, "/".join(segments[:n])) for n in reversed(range(len(segments)))]
 
 
-parse_root = Location.parse_root
+# Every request checks the same few roots several times.
+parse_root = lru_cache(1024)(Location.parse_root)
 
 
 def key_fault(key: str) -> str | None:

@@ -14,6 +14,8 @@ from lakeward_catalog.rest.envelope import json_response
 router = APIRouter(prefix="/api/v1/lineage", tags=["lineage"])
 Subject = Annotated[str, Query(max_length=4000, description="A table or view, source:NAME, or node:ID from a graph.")]
 Column = Annotated[str | None, Query(min_length=1, max_length=4096, description="Follows this column alone.")]
+# Not \w, which would be compiled for all of Unicode 64 times over, into 7 MB.
+After = Annotated[str, Query(pattern=r"^[A-Za-z0-9_-]{0,64}$", description="The `next` of the page before.")]
 
 
 @router.get("")
@@ -38,7 +40,7 @@ def get_lineage_graph(
     depth: Annotated[int, Query(ge=1, le=MAX_DEPTH)] = 1,
     columns: Annotated[bool, Query(description="Adds each node's columns, and the column edges.")] = False,
     limit: Annotated[int, Query(ge=1, le=MAX_NODES, description="Of nodes, in each direction.")] = 200,
-    after: Annotated[str, Query(pattern=r"^[\w-]{0,64}$", description="The `next` of the page before.")] = "",
+    after: After = "",
 ) -> Response:
     """Nodes and edges, nearest first."""
     if after and (depth > 1 or direction == "both"):
