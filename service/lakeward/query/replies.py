@@ -53,7 +53,8 @@ class ResultStream(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # A thread of its own, so that queries which wait their turn leave the shared ones to the catalog.
-        thread, chunks, gone = ThreadPoolExecutor(1, "sql"), self._chunks(), asyncio.ensure_future(receive())
+        thread = ThreadPoolExecutor(1, "sql", give_way)
+        chunks, gone = self._chunks(), asyncio.ensure_future(receive())
         gone.add_done_callback(lambda _: self._run.cancel())
 
         async def following() -> Chunk | None:
