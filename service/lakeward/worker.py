@@ -77,9 +77,13 @@ def work(url: str | None) -> None:
         CacheKeeper(service).tend,
         Refresher(service).start_due,
     ]
-    dispatcher = Dispatcher(
-        service, announcing(service, jobs), chores, when_idle=pa.default_memory_pool().release_unused
-    )
+
+    def release_memory() -> None:
+        """Arrow's allocator and the C library's each keep what was freed, and a busy worker would seem to grow."""
+        pa.default_memory_pool().release_unused()
+        pa.system_memory_pool().release_unused()
+
+    dispatcher = Dispatcher(service, announcing(service, jobs), chores, release_memory)
 
     def stop(*_: object) -> None:
         stopping.set()

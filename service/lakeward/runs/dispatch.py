@@ -4,7 +4,6 @@ Our tables are the record, and DBOS is brought into line with them. So its state
 Only a table's oldest unfinished run is handed over, which keeps that table's runs in order.
 """
 
-import math
 import sqlite3
 import threading
 import time
@@ -31,7 +30,7 @@ _TICK_SECONDS = 0.5
 _BEATS_PER_TIMEOUT = 6
 _DROPPED_SECONDS = 2
 _TIDY_SECONDS = 600
-_IDLE_SECONDS = 30
+_RELEASE_SECONDS = 30
 _DAY_SECONDS = 86_400
 _log = structlog.get_logger()
 
@@ -42,10 +41,9 @@ class Dispatcher:
         service: Service,
         jobs: Mapping[str, JobMaker],
         chores: Sequence[Callable[[], object]],
-        when_idle: Callable[[], object],
+        release_memory: Callable[[], object],
     ) -> None:
-        """`jobs` has a maker for each kind of run. `chores` run on every tick, and `when_idle` soon after work."""
-        self._when_idle, self._idle_at = when_idle, math.inf
+        """`jobs` has a maker for each kind of run. `chores` run on every tick."""
         self._service, self._database = service, service.backend.database
         self._bell = service.bells.hang()
         self._id = self._bell.name
@@ -56,6 +54,7 @@ class Dispatcher:
         on_tick = [*chores, self._recover, self._attempts.save_progress, service.backend.gate.audit.flush]
         self._due_at = {(_TICK_SECONDS, chore): 0.0 for chore in on_tick}
         self._due_at |= {(_TIDY_SECONDS, chore): 0.0 for chore in (_forget_finished, self._forget_dead)}
+        self._due_at[_RELEASE_SECONDS, release_memory] = 0.0
 
     def work_until(self, stopping: threading.Event) -> None:
         self._limit_lock_holding()
@@ -118,11 +117,6 @@ class Dispatcher:
         if heads.keys() != self._handed_over and heads:
             DBOS.wake_queue(_QUEUE)
         self._handed_over = set(heads)
-        if heads:
-            self._idle_at = time.monotonic() + _IDLE_SECONDS
-        elif time.monotonic() > self._idle_at:
-            self._idle_at = math.inf
-            self._when_idle()
 
     def _recover(self) -> None:
         if ended := self._service.bells.abandoned():
