@@ -1,15 +1,18 @@
 """A worker's bookkeeping on a real database, with jobs that end as each test says."""
 
+import gc
 from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 
+from lakeward.batch import InputError
 from lakeward.runs import attempts, history, records
 from lakeward.runs.attempts import MAX_ATTEMPTS, Attempts
 from lakeward.runs.job import Outcome
 from lakeward.service import open_service
 from lakeward.settings import Settings
+from lakeward.sources.ahead import one_ahead
 from lakeward.store import schema
 from lakeward_catalog.errors import CommitStateUnknownError, UnavailableError
 
@@ -140,6 +143,31 @@ def test_an_unexpected_error_shows_no_secret_anywhere(idle, capfd):
     assert (run.state, "ValueError" in run.error) == ("failed", True)
     assert "cannot use (hidden)" in logged
     assert "hunter2" not in logged + run.error
+
+
+@pytest.mark.parametrize("patience", [None, b'{"timeout_seconds": 60}'])
+def test_a_failed_run_lets_go_of_what_it_held_without_the_garbage_collector(idle, patience):
+    def holding():
+        try:
+            yield
+        finally:
+            closed.append(True)
+
+    def refuse():
+        raise InputError("a bad row")
+
+    def fail(report):
+        unfinished = holding()
+        next(unfinished)
+        list(one_ahead(iter(refuse, None)))
+
+    closed = []
+    gc.disable()
+    try:
+        assert attempted(idle, ScriptedJob(fail), patience=patience).error == "a bad row"
+        assert closed
+    finally:
+        gc.enable()
 
 
 def test_only_old_finished_runs_are_forgotten(idle):
