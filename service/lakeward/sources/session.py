@@ -212,6 +212,7 @@ class Session:
         return min(self._config.backoff_seconds * 2.0 ** (failures - 1), _MAX_BACKOFF_SECONDS) * random.uniform(0.75, 1)
 
     def _wait(self, seconds: float, cause: str) -> None:
+        self._check()  # Closing the session fails a request that was reading ahead, and no try follows that.
         self.progress.log(f"{self._origin}: {cause}. Trying again in {seconds:.1f} s.")
         self.pause(seconds)
 

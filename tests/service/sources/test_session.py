@@ -129,6 +129,15 @@ def test_retry_after_is_seconds_or_a_date(header, seconds):
     assert Reply(429, headers, b"").retry_after_seconds == seconds
 
 
+def test_request_that_closing_cuts_short_promises_no_other_try(instance):
+    source, log = connect(instance), []
+    instance.before_request = lambda request: source.close()
+    instance.faults.failures = [Failure.DISCONNECT]
+    with pytest.raises(SourceError, match="closed during a read"):
+        source.read(Read(Selection("incident"), progress=Progress(log=log.append)))
+    assert log == []
+
+
 def test_silent_server_times_out(instance):
     instance.before_request = lambda request: time.sleep(0.5)
     with pytest.raises(SourceError, match="Timeout"):
