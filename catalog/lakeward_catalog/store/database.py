@@ -15,7 +15,6 @@ _BUSY_SECONDS = 30
 _POSTGRES_WRITERS = 16
 _STRUCTURE_LOCK = 0x4C414B45
 _BEGIN = Prepared(text("BEGIN"))
-_BEGIN_IMMEDIATE = Prepared(text("BEGIN IMMEDIATE"))
 _BEGIN_REPEATABLE = Prepared(text("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"))
 _COMMIT = Prepared(text("COMMIT"))
 
@@ -81,7 +80,8 @@ class Database:
         must guard each row that they change by its expected value.
         """
         with self._turn(), self.read() as connection:
-            (_BEGIN_IMMEDIATE if self.is_sqlite else _BEGIN).change(connection, {})
+            # Through SQLAlchemy, since Alembic commits by itself on a connection that seems to have no transaction.
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
             try:
                 if exclusive and not self.is_sqlite:
                     connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_STRUCTURE_LOCK})")
