@@ -17,6 +17,8 @@ from lakeward.tables.spool import Held, Spool
 _SMALL_ROWS = 1_000
 _MEASURE_EVERY = 16
 _FILE_SLICES = 3
+_NARROW_FILE_SLICES = 16
+"""Narrow rows weigh far more than they take, so a file of the usual weight would be small enough to need compacting."""
 
 
 class Shape(NamedTuple):
@@ -131,7 +133,8 @@ class Bundler:
             self._drain()
         self._filling.append(first)
         weight = sum(spool.weight_of(each.rows.num_rows, each.size_bytes) for each in self._filling)
-        if weight >= _FILE_SLICES * spool.slice_bytes():
+        is_narrow = 2 * sum(each.size_bytes for each in self._filling) < _FILE_SLICES * spool.slice_bytes()
+        if weight >= (_NARROW_FILE_SLICES if is_narrow else _FILE_SLICES) * spool.slice_bytes():
             self._encode()
 
     def _encode(self) -> None:

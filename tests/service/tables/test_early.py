@@ -4,7 +4,7 @@ from pyiceberg import types as ice
 from pyiceberg.schema import Schema
 
 from lakeward.batch import InputError, Mode, Rows
-from lakeward.tables import parquet, spool
+from lakeward.tables import parquet, parts, spool
 
 ROWS = 6_000
 
@@ -14,6 +14,7 @@ def files_of_few_rows(monkeypatch):
     """Each has 1,500 rows, and only the first one or two stay in memory."""
     monkeypatch.setattr(spool, "CHUNK_BYTES", 4 * spool.weight_of(500, 0))
     monkeypatch.setattr(spool, "MEMORY_BYTES", 5_000)
+    monkeypatch.setattr(parts, "_NARROW_FILE_SLICES", parts._FILE_SLICES)
 
 
 @pytest.fixture
@@ -39,6 +40,13 @@ def test_rows_are_encoded_once_and_before_the_read_ends(target, encoded_rows):
     ]
     [task] = target.iceberg().scan(row_filter=f"id = {ROWS - 1}").plan_files()
     assert task.file.null_value_counts[target.iceberg().schema().find_field("nothing").field_id] == 1_500
+
+
+@pytest.mark.parametrize(("text", "file_rows"), [("", 3_000), ("x" * 100, 1_500)])
+def test_narrow_rows_fill_longer_files(target, monkeypatch, text, file_rows):
+    monkeypatch.setattr(parts, "_NARROW_FILE_SLICES", 6)
+    target.write(numbered(text=text))
+    assert {task.file.record_count for task in target.iceberg().scan().plan_files()} == {file_rows}
 
 
 def test_later_columns_and_types_need_no_second_encoding(target, encoded_rows):
