@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from lakeward.children import Child
 from lakeward.home import Home
+from lakeward.memory import stay_compact
 from lakeward.operating.tls import tls_of
 from lakeward.settings import DEFAULT_FLIGHT_PORT, PREFIX, Settings
 from lakeward_catalog.errors import LakewardError
@@ -24,6 +25,7 @@ def serve(
     settings: Settings, host: str, port: int, *, processes: int, only_http: bool, on_ready: Callable[..., None]
 ) -> None:
     """Returns after SIGTERM or SIGINT. `on_ready` gets the URL, and that of Flight SQL."""
+    stay_compact()
     stopping = _stop_signal()
     home, is_tls = Home(settings.home), tls_of(settings) is not None
     home.create()

@@ -7,6 +7,7 @@ import sys
 import threading
 
 from lakeward.children import Parent
+from lakeward.memory import stay_compact
 from lakeward.priority import WORKER_NICENESS, give_way
 from lakeward.settings import Settings
 
@@ -14,6 +15,7 @@ from lakeward.settings import Settings
 def work(url: str | None) -> None:
     """`url` is the server to commit through. Without one, it is whichever runs on this home at the time."""
     give_way(WORKER_NICENESS)
+    stay_compact()
     parent, stopping = Parent(), threading.Event()
     # Requests to this machine must not go round by a proxy that is meant for the sources.
     os.environ["no_proxy"] = ",".join(
@@ -22,6 +24,8 @@ def work(url: str | None) -> None:
 
     # Arrow's allocator would hand freed pages back at once, and getting them again can be a third of a run.
     os.environ.setdefault("MIMALLOC_PURGE_DELAY", "30000")
+    # With huge pages, each small value in the cache could hold 2 MB.
+    os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")
 
     # Imports make almost no garbage, and looking for it is a quarter of their time.
     gc.disable()

@@ -6,6 +6,7 @@ import sys
 import threading
 
 from lakeward.children import Parent
+from lakeward.memory import stay_compact
 from lakeward.priority import give_way
 from lakeward.settings import Settings
 from lakeward_catalog.errors import LakewardError
@@ -13,6 +14,7 @@ from lakeward_catalog.errors import LakewardError
 
 def _serve(host: str, ports: list[int]) -> None:
     give_way()
+    stay_compact()
     parent, stopping = Parent(), threading.Event()
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
