@@ -30,7 +30,7 @@ _PIECE_BYTES = 128 << 10
 _JSON_STEP_BYTES = 512 << 10
 _FEWEST_JSON_ROWS = 4096
 
-Chunk = bytes | memoryview
+Chunk = list[bytes | pa.Buffer]
 
 
 class ResultStream(Response):
@@ -83,19 +83,28 @@ class ResultStream(Response):
 
 async def _send_in_pieces(chunk: Chunk, send: Send) -> None:
     """The loop copies what it sends, and megabytes of that would hold every other request up."""
-    for start in range(0, len(chunk), _PIECE_BYTES):
-        if start:
+    for number, piece in enumerate(_pieces(chunk)):
+        if number:
             await asyncio.sleep(0)
-        await send(
-            {"type": "http.response.body", "body": bytes(chunk[start : start + _PIECE_BYTES]), "more_body": True}
-        )
+        await send({"type": "http.response.body", "body": piece, "more_body": True})
+
+
+def _pieces(chunk: Chunk) -> Iterator[bytes]:
+    waiting, room = [], _PIECE_BYTES
+    for rest in map(memoryview, chunk):
+        while len(rest) > room:
+            yield b"".join([*waiting, rest[:room]])
+            rest, waiting, room = rest[room:], [], _PIECE_BYTES
+        waiting.append(rest)
+        room -= len(rest)
+    yield b"".join(waiting)
 
 
 class _Sink(io.RawIOBase):
     """Keeps the buffers that Arrow writes, since copying them here would hold the interpreter's lock."""
 
     def __init__(self) -> None:
-        self.parts: list[bytes | pa.Buffer] = []
+        self.parts: Chunk = []
 
     def writable(self) -> bool:
         return True
@@ -104,13 +113,9 @@ class _Sink(io.RawIOBase):
         self.parts.append(data)
         return len(data)
 
-    def take(self) -> memoryview:
+    def take(self) -> Chunk:
         parts, self.parts = self.parts, []
-        whole = pa.allocate_buffer(sum(map(len, parts)))
-        with pa.FixedSizeBufferWriter(whole) as copy:
-            for part in parts:
-                copy.write(part)
-        return memoryview(whole)
+        return parts
 
 
 def _as_arrow(run: Execution, schema: pa.Schema) -> Iterator[Chunk]:
@@ -124,7 +129,7 @@ def _as_arrow(run: Execution, schema: pa.Schema) -> Iterator[Chunk]:
             yield sink.take()
     except LakewardError as error:
         writer.write_batch(nothing, custom_metadata={"error": _described(error)})
-        yield bytes(sink.take()) + _BROKEN_MESSAGE
+        yield [*sink.take(), _BROKEN_MESSAGE]
     else:
         writer.write_batch(nothing, custom_metadata={"state": run.job.state})
         writer.close()
@@ -138,19 +143,19 @@ def _as_json(run: Execution, schema: pa.Schema) -> Iterator[Chunk]:
     columns = [
         {"name": name, "type": str(kind)} for name, kind in zip(distinct_names(schema.names), schema.types, strict=True)
     ]
-    yield b'{"id":"%s","columns":%s,"rows":[' % (run.job.id.encode(), msgspec.json.encode(columns))
+    yield [b'{"id":"%s","columns":%s,"rows":[' % (run.job.id.encode(), msgspec.json.encode(columns))]
     try:
         separator = b"\n"
         for batch in run.batches():
             # Some steps of the conversion hold the interpreter's lock, so each is given little at a time.
             step = max(batch.num_rows * _JSON_STEP_BYTES // max(batch.get_total_buffer_size(), 1), _FEWEST_JSON_ROWS)
             for start in range(0, batch.num_rows, step):
-                yield separator + json_rows(batch.slice(start, step))
+                yield [separator, json_rows(batch.slice(start, step))]
                 separator = b",\n"
     except LakewardError as error:
-        yield b'\n],"error":%s\n' % _described(error)
+        yield [b'\n],"error":%s\n' % _described(error)]
     else:
-        yield b'\n],"state":"succeeded"}\n'
+        yield [b'\n],"state":"succeeded"}\n']
 
 
 @cache
