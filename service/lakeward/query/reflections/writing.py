@@ -14,7 +14,7 @@ from lakeward.tables.columns import labels
 from lakeward.tables.draft import FILE_BYTES
 from lakeward.tables.evolution import Evolution
 from lakeward.tables.files import TableFiles
-from lakeward.tables.manifests import Content, NextSnapshot, describe, read_manifests
+from lakeward.tables.manifests import Content, NextSnapshot, describe, forget_all_but, read_manifests
 from lakeward.tables.options import NewColumns
 from lakeward.tables.parquet import encode_rows
 from lakeward_catalog.clock import now_ms
@@ -27,7 +27,7 @@ class CopyFiles(TableFiles):
     """No credential is ever made for this folder."""
 
     def __init__(self, warehouse: Warehouse, folder: Location) -> None:
-        self._warehouse, self._root = warehouse, folder
+        self._warehouse, self.location, self._root = warehouse, str(folder), folder
         self._written: list[Location] = []
 
     def read(self, path: str) -> bytes:
@@ -72,6 +72,7 @@ def append(files: CopyFiles, metadata: str, batches: Iterable[pa.RecordBatch]) -
         files.write(path := files.path("data", f"{uuid4()}.parquet"), encoded.data)
         added.append(describe(path, encoded, Content.DATA, 0, Record()))
     manifests = [each for last in document["snapshots"] for each in read_manifests(files, last["manifest-list"])]
+    forget_all_but(files, manifests)
     number, specs = document["last-sequence-number"] + 1, {0: UNPARTITIONED_PARTITION_SPEC}
     following = NextSnapshot(document.get("current-snapshot-id"), number, manifests, added, (), specs, [schema])
     snapshot = following.write(files, files.write, {})
