@@ -90,8 +90,9 @@ async def _send_in_pieces(chunk: Chunk, send: Send) -> None:
 
 
 def _pieces(chunk: Chunk) -> Iterator[bytes]:
-    waiting, room = [], _PIECE_BYTES
-    for rest in map(memoryview, chunk):
+    waiting, room = list[memoryview](), _PIECE_BYTES
+    for part in chunk:
+        rest = memoryview(part)
         while len(rest) > room:
             yield b"".join([*waiting, rest[:room]])
             rest, waiting, room = rest[room:], [], _PIECE_BYTES

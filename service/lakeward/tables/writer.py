@@ -198,6 +198,7 @@ class TableWriter:
         rows_read: int,
         failure: str,
     ) -> Written:
+        missed: set[str] = set()
         for number in range(_ATTEMPTS):
             view = self._view(batch_id)
             if written := self._earlier(view.cursor):
@@ -217,10 +218,12 @@ class TableWriter:
             except (CommitFailedError, CatalogError) as error:
                 if isinstance(error, CatalogError) and error.kind not in _LOST_RACES:
                     raise
-            except MissingFileError:
-                # With little history kept, maintenance may replace a snapshot and remove its files in mid-plan.
-                if _snapshot_of(view.table) == _snapshot_of(Table.load(self._session, self._name)):
+            except MissingFileError as error:
+                # With little history kept, maintenance may remove a snapshot of the table or of a companion in
+                # mid-plan. Only a file that is lost is missed by a later plan too.
+                if str(error) in missed:
                     raise
+                missed.add(str(error))
             time.sleep(random.uniform(0, min(_FIRST_PAUSE_SECONDS * 2**number, _LONGEST_PAUSE_SECONDS)))
         raise CommitFailedError(
             f"{failure}: other writers changed the table during each of {_ATTEMPTS} tries. Nothing was written. "
@@ -267,10 +270,6 @@ def _is_stored_as_it_comes(batch: Batch, options: WriteOptions, mode: Mode, tabl
     return table is None or (
         mode is Mode.APPEND and not batch.overlap and not table.specs[table.metadata.default_spec_id].fields
     )
-
-
-def _snapshot_of(table: Table | None) -> int | None:
-    return table.metadata.current_snapshot_id if table else None
 
 
 def _result(cursor: StoredCursor) -> Written | None:
